@@ -1,24 +1,21 @@
 """The two loaders that keep arguments in BLS entries: Red Hat's GRUB, and systemd-boot."""
 
 import posixpath
-from contextlib import suppress
-from fnmatch import fnmatchcase
 
 from rttune.facts.cmdline import split_words
-from rttune.host.base import NoEvidence
 from rttune.tuning.boot import grub_defaults
 from rttune.tuning.boot.arguments import TRIAL_ID, Edit, Manual, find_run
-from rttune.tuning.boot.entries import BlsEntry, read_entries, version_key
+from rttune.tuning.boot.entries import BlsEntry, read_entries
 from rttune.tuning.boot.grub import Grub
 from rttune.tuning.boot.grub_defaults import DEFAULTS
 from rttune.tuning.boot.grub_menu import expand
 from rttune.tuning.boot.loader import CHECK, Loader, NextBoot, Work
 from rttune.tuning.boot.settings import EntryFile, GrubVariable, OneShotEntry, loader_variable
-from rttune.tuning.boot.text_files import encode, files_in, read_text
+from rttune.tuning.boot.systemd_boot_menu import SystemdBootMenu
+from rttune.tuning.boot.text_files import encode, read_text
 from rttune.tuning.steps import Step
 
 KERNEL_CMDLINE, VENDOR_CMDLINE = "/etc/kernel/cmdline", "/usr/lib/kernel/cmdline"
-PARTITIONS = ("/efi", "/boot", "/boot/efi")
 _ENTRIES = "/boot/loader/entries"
 _KERNELOPTS = {"$kernelopts", "${kernelopts}"}
 
@@ -134,84 +131,28 @@ class Grubby(Grub):
         return super().clear_trial() + self.delete(f"{_ENTRIES}/{TRIAL_ID}.conf")
 
 
-def _names(pattern: str, file_name: str) -> bool:
-    return fnmatchcase(file_name.lower(), pattern.lower())
-
-
 class SystemdBoot(Loader):
     name = "systemd-boot"
 
-    def _partitions(self) -> list[str]:
-        found = []
-        for folder in PARTITIONS:
-            # An EFI partition is often closed to all but root.
-            with suppress(NoEvidence):
-                found += [folder] if self.host.exists(f"{folder}/loader") else []
-        return found
+    @property
+    def menu(self) -> SystemdBootMenu:
+        return SystemdBootMenu(self.host)
 
     def present(self) -> bool:
         marks = ("loader/loader.conf", "EFI/systemd")
         return any(
-            self.host.exists(f"{top}/{mark}") for top in self._partitions() for mark in marks
+            self.host.exists(f"{top}/{mark}") for top in self.menu.partitions() for mark in marks
         )
 
     def where(self) -> str:
         return f"in {KERNEL_CMDLINE}, and run 'kernel-install add' for the kernel"
 
-    def _entries(self) -> list[BlsEntry]:
-        """In menu order. One partition may be mounted in two places."""
-        folders = (f"{top}/loader/entries" for top in self._partitions())
-        by_id = {entry.id: entry for one in folders for entry in read_entries(self.host, one)}
-
-        def newness(entry: BlsEntry) -> list[list[tuple[int, int, str]]]:
-            version = entry.get("version") if entry.get("sort-key") else ""
-            return [version_key(version), version_key(entry.id)]
-
-        def rank(entry: BlsEntry) -> tuple[bool, bool, str, str]:
-            key = entry.get("sort-key")
-            return entry.has_no_tries_left, not key, key, entry.get("machine-id") if key else ""
-
-        return sorted(sorted(by_id.values(), key=newness, reverse=True), key=rank)
-
-    def _images(self) -> list[str]:
-        return [
-            posixpath.basename(path)
-            for top in self._partitions()
-            for path in files_in(self.host, f"{top}/EFI/Linux", ".efi")
-        ]
-
-    def _pattern(self) -> str:
-        """The first choice of a default that names something. It must match the suffix too."""
-        choices = [loader_variable(self.host, "LoaderEntryDefault")]
-        for top in self._partitions():
-            config = BlsEntry("", read_text(self.host, f"{top}/loader/loader.conf"))
-            choices += config.get("default").split()[-1:]
-        names = [f"{entry.id}.conf" for entry in self._entries()] + self._images()
-        for choice in choices:
-            saved = choice == "@saved"
-            pattern = loader_variable(self.host, "LoaderEntryLastBooted") if saved else choice
-            if any(_names(pattern, name) for name in names):
-                return pattern
-        return ""
-
-    def _default(self) -> BlsEntry:
-        entries, images, pattern = self._entries(), self._images(), self._pattern()
-        named = [entry for entry in entries if _names(pattern, f"{entry.id}.conf")]
-        if images and (not named or any(_names(pattern, image) for image in images)):
-            raise Manual("the next boot may take a unified kernel image, whose line is built in")
-        if not entries:
-            raise Manual("systemd-boot has no entry on a mounted partition")
-        default = (named or entries)[0]
-        if not default.get("linux"):
-            raise Manual(f"{default.path} starts a unified kernel image or another program")
-        return default
-
     def next_boot(self) -> NextBoot:
-        entry = self._default()
+        entry = self.menu.default()
         return NextBoot(entry.options, entry.get("linux"))
 
     def keep(self, edit: Edit) -> Work:
-        default, entries = self._default(), self._entries()
+        default, entries = self.menu.default(), self.menu.entries()
         # Without either file, kernel-install copies the running line, which lacks the edit.
         own = Edit(("initrd=*", "systemd.machine_id=*")).on_line(default.options)
         text = read_text(self.host, KERNEL_CMDLINE) or read_text(self.host, VENDOR_CMDLINE)
@@ -221,19 +162,17 @@ class SystemdBoot(Loader):
         return Work(tuple(steps))
 
     def try_once(self, edit: Edit) -> Work:
-        default, trial = self._default(), f"{TRIAL_ID}.conf"
+        default, trial = self.menu.default(), f"{TRIAL_ID}.conf"
         if not loader_variable(self.host, "LoaderInfo"):
             raise Manual("it takes an EFI variable, and PREEMPT_RT hides those without efi=runtime")
         if (pending := OneShotEntry().read(self.host)) not in ("", trial):
             raise Manual(f"systemd-boot is already set to boot '{pending}' once")
-        pattern = self._pattern()
-        pinned = pattern and not _names(pattern, trial)
-        if not pinned and not default.get("sort-key"):
+        if not self.menu.keeps_default_beside(trial):
             raise Manual("a trial entry could become the default; name one in loader.conf")
         work = _trial_entry(self, default, edit.on_line(default.options))
         return work._replace(steps=(*work.steps, Step(CHECK, OneShotEntry(), trial)))
 
     def clear_trial(self) -> list[Step]:
         pending = OneShotEntry().read(self.host) == f"{TRIAL_ID}.conf"
-        paths = (f"{top}/loader/entries/{TRIAL_ID}.conf" for top in self._partitions())
+        paths = (f"{top}/loader/entries/{TRIAL_ID}.conf" for top in self.menu.partitions())
         return ([Step(CHECK, OneShotEntry(), "")] if pending else []) + self.delete(*paths)

@@ -6,11 +6,12 @@ from rttune.facts.cmdline import CMDLINE, parse_cmdline
 from rttune.host.base import Host, NoEvidence
 from rttune.tuning.boot import extlinux, raspberry_pi
 from rttune.tuning.boot.arguments import Manual
-from rttune.tuning.boot.bls import KERNEL_CMDLINE, PARTITIONS, VENDOR_CMDLINE, Grubby, SystemdBoot
+from rttune.tuning.boot.bls import KERNEL_CMDLINE, VENDOR_CMDLINE, Grubby, SystemdBoot
 from rttune.tuning.boot.grub import GENERATORS, Grub
 from rttune.tuning.boot.grub_defaults import DEFAULTS
 from rttune.tuning.boot.loader import Loader
 from rttune.tuning.boot.settings import LOADER_VARIABLE, loader_variable
+from rttune.tuning.boot.systemd_boot_menu import PARTITIONS
 
 # These write the loader's files from records of their own, and would drop an edit.
 _MANAGERS = {

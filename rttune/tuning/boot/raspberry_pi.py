@@ -8,6 +8,7 @@ from rttune.tuning.boot.arguments import TRIAL_ID, Edit, Manual
 from rttune.tuning.boot.loader import Loader, NextBoot, Work
 from rttune.tuning.boot.settings import GeneratedLine
 from rttune.tuning.boot.text_files import encode, own_block, read_text, real_path, with_block
+from rttune.tuning.boot.tryboot import HOW_TO_START, check_tryboot
 from rttune.tuning.steps import Step
 
 FOLDERS = ("/boot/firmware", "/boot")
@@ -105,15 +106,12 @@ class RaspberryPi(Loader):
         return Work((*self.write(DEBIAN_EXTRA, extra), steps[-1]._replace(setting=generated)))
 
     def try_once(self, edit: Edit) -> Work:
+        check_tryboot(self.host, self._folder, [*self._lines()], [*self._lines("autoboot.txt")])
         tryboot = f"{self._folder}/tryboot.txt"
-        if "tryboot_a_b=1" in self._lines("autoboot.txt") or "[tryboot]" in self._lines():
-            raise Manual("this system uses tryboot for its own updates")
-        if self.host.exists(tryboot) and not own_block(read_text(self.host, tryboot)):
-            raise Manual(f"{tryboot} is already in use")
         config = read_text(self.host, f"{self._folder}/config.txt")
         steps = self.write(self._path(_TRIAL_FILE), edit.on_line(self.next_boot().line) + "\n")
         steps += self.write(tryboot, with_block(config, f"[all]\ncmdline={_TRIAL_FILE}\n"))
-        return Work(steps, warnings=("Start the trial with: reboot '0 tryboot'",))
+        return Work(steps, warnings=(HOW_TO_START,))
 
     def clear_trial(self) -> list[Step]:
         tryboot = f"{self._folder}/tryboot.txt"
