@@ -100,6 +100,9 @@ class WritableHost(LiveHost):
             self._sync_parent(path)
 
     def append(self, path: str, content: bytes, sync: bool) -> None:
+        """A file that is missing is made, so that a lost journal can still be closed."""
+        if not os.path.lexists(self.root + path):
+            replace_file(self.root + path, b"", 0o644)
         self._write_into(path, content, os.O_APPEND, sync)
 
     def overwrite(self, path: str, content: bytes) -> None:

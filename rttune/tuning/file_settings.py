@@ -6,7 +6,7 @@ import posixpath
 import stat
 from dataclasses import dataclass, field
 
-from rttune.host.base import Host, NotCaptured
+from rttune.host.base import Host, NoEvidence, NotCaptured
 from rttune.host.files import temporary_name
 from rttune.host.state import state_directory
 from rttune.host.writable import Ownership, WritableHost
@@ -33,6 +33,16 @@ def backup_path(value: str) -> str | None:
     """Where the bytes of a file's earlier value are kept. Only root may look."""
     kind, _, rest = value.partition(" ")
     return f"{state_directory()}/backups/{rest.split()[0]}" if kind == "file" else None
+
+
+def read_backup(host: Host, value: str) -> bytes | None:
+    """The bytes of a file's earlier value; None if they are missing, unreadable or damaged."""
+    backup = backup_path(value)
+    try:
+        content = host.read_bytes(backup) if backup else None
+    except NoEvidence:
+        return None
+    return content if content is not None and digest(content) == value.split()[1] else None
 
 
 def ownership_of(host: Host, path: str, default_mode: int = 0o644) -> Ownership:
@@ -93,10 +103,9 @@ class File(Setting, type_name="file"):
     def _content(self, host: Host, value: str, checksum: str) -> bytes:
         if self.content is not None and digest(self.content) == checksum:
             return self.content
-        backup = backup_path(value) or ""
-        content = host.read_bytes(backup)
-        if content is None or digest(content) != checksum:
-            raise OSError(errno.ENOENT, f"its backup {backup} is missing or damaged")
+        content = read_backup(host, value)
+        if content is None:
+            raise OSError(errno.ENOENT, f"its backup {backup_path(value)} is missing or damaged")
         return content
 
     def same(self, host: Host, one: str, other: str) -> bool:
@@ -117,8 +126,12 @@ class File(Setting, type_name="file"):
 
     def back_up(self, host: WritableHost, value: str) -> None:
         backup = backup_path(value)
-        if backup and not host.exists(backup):
-            host.put_file(backup, host.read_bytes(self.path) or b"", Ownership(0o600))
+        if backup is None or read_backup(host, value) is not None:
+            return
+        content = host.read_bytes(self.path)
+        if content is None or digest(content) != value.split()[1]:
+            raise OSError(errno.EBUSY, f"{self.path} changed while it was being backed up")
+        host.put_file(backup, content, Ownership(0o600))
 
     def tidy(self, host: WritableHost) -> None:
         """Remove what a write that was cut short may have left beside the file."""

@@ -1,21 +1,29 @@
 """The write-ahead journal: one append-only file per transaction, one checksummed record a line."""
 
-import json
-import zlib
+import errno
+import os
+import re
+from collections import defaultdict
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass, field
-from typing import Any, Literal
+from typing import Literal
 
 from rttune.errors import RttuneError
+from rttune.facts import machine
+from rttune.facts.base import Facts
 from rttune.facts.topology import numbered
 from rttune.host.base import Host, NoEvidence
 from rttune.host.state import state_directory
 from rttune.host.writable import Ownership, WritableHost
 from rttune.tuning import setting_types
+from rttune.tuning.journal_records import Record, decode, looks_torn
+from rttune.tuning.journal_records import encode as encode
+from rttune.tuning.lost_header import infer_header
 from rttune.tuning.settings import Setting
 
 JOURNAL_FORMAT = "rttune.journal/1"
+_HEADER_FIELDS = ("kind", "time", "boot_id", "uptime_ticks", "profile", "persistent")
 _RESERVE_BYTES = 1 << 20
 Kind = Literal["apply", "confirm", "boot"]
 
@@ -40,14 +48,14 @@ class Transaction:
     id: int
     kind: Kind
     time: str
-    boot_id: str | None
+    boot_id: str | None  # None: an unknown boot
     uptime_ticks: int
     profile: str
     persistent: bool
     entries: list[Entry] = field(default_factory=list)
     finished: bool = False
     rolled_back: bool = False
-    lost_records: int = 0
+    damage: list[str] = field(default_factory=list)  # short sentences; empty when sound
 
     @property
     def state(self) -> str:
@@ -60,71 +68,157 @@ def journal_path(transaction_id: int) -> str:
     return f"{state_directory()}/journal/{transaction_id:06d}.jsonl"
 
 
-def encode(record: dict[str, Any]) -> bytes:
-    text = json.dumps(record).encode()
-    # The newline in front parts this record from one that a crash cut short.
-    return b"\n%08x %s" % (zlib.crc32(text), text)
-
-
-def _decode(content: bytes) -> Iterator[dict[str, Any]]:
-    for line in content.splitlines():
-        checksum, _, text = line.partition(b" ")
-        if text and checksum == b"%08x" % zlib.crc32(text):
-            yield json.loads(text)
-
-
-def parse_transaction(transaction_id: int, content: bytes) -> Transaction | None:
-    """None for a file that was cut before its first record, when nothing had been changed."""
-    records = list(_decode(content))
-    if not records:
-        return None
-    head, *rest = records
-    if head.get("format") != JOURNAL_FORMAT:
-        raise ValueError(f"its format is {head.get('format', 'damaged')}, not {JOURNAL_FORMAT}")
-    names = ("kind", "time", "boot_id", "uptime_ticks", "profile", "persistent")
-    transaction = Transaction(transaction_id, *(head[name] for name in names))
-    entries: dict[int, Entry] = {}
-    mentioned = set()
-    for record in rest:
-        number = record.get("entry", 0)
-        mentioned.add(number)
-        if record["event"] == "intend":
-            setting = setting_types.setting_from_record(record["setting"])
-            entries[number] = Entry(
-                number, record["check"], setting, record["before"], record["after"]
-            )
-        elif record["event"] == "observed" and number in entries:
-            entries[number].observed = record["value"]
-        elif record["event"] == "undone" and number in entries:
-            entries[number].undone = True
-        transaction.finished |= record["event"] == "finished"
-        transaction.rolled_back |= record["event"] == "rolled-back"
-    transaction.entries = list(entries.values())
-    transaction.lost_records = max(mentioned, default=0) - len(entries)
-    return transaction
-
-
 def transaction_ids(host: Host) -> list[int]:
     names = host.listdir(f"{state_directory()}/journal")
     return numbered([name.removesuffix(".jsonl") for name in names], "")
 
 
+def last_kept_id(host: Host) -> int:
+    """For a new header's ``follows``: the newest journal that rttune will never remove, or 0."""
+    return max((each.id for each in read_journal(host) if each.kind != "boot"), default=0)
+
+
 def read_journal(host: Host) -> list[Transaction]:
-    """Oldest first."""
-    transactions = []
+    """Oldest first. Whatever is damaged or missing is named in its transaction's ``damage``."""
     try:
-        for number in transaction_ids(host):
-            path = journal_path(number)
-            try:
-                transactions.append(parse_transaction(number, host.read_bytes(path) or b""))
-            except (ValueError, KeyError, TypeError) as error:
-                raise RttuneError(
-                    f"Cannot use the journal {path}: {error}.",
-                    "If a newer rttune wrote it, use that one; else move the file away.",
-                ) from None
+        files = {number: _read_file(host, number) for number in transaction_ids(host)}
     except NoEvidence as error:
         raise RttuneError(f"{error}.", "Run as root.") from None
-    return [transaction for transaction in transactions if transaction]
+    for number in _missing_ids(files):
+        files[number] = _File(damage=["Its journal file is missing."], finished=True)
+    history = [_transaction(host, number, files) for number in sorted(files)]
+    # An apply begins by rolling back an interrupted one, so none can be followed by another.
+    last_apply = max((n for n, f in files.items() if f.header.get("kind") == "apply"), default=0)
+    for transaction in history:
+        overtaken = transaction.kind == "apply" and transaction.id < last_apply
+        if overtaken and transaction.state == "interrupted":
+            transaction.finished = True
+            transaction.damage = transaction.damage or ["Its journal is cut short."]
+    return history
+
+
+@dataclass
+class _File:
+    header: Record = field(default_factory=dict)
+    header_remains: bytes = b""
+    entries: dict[int, Entry] = field(default_factory=dict)
+    finished: bool = False
+    rolled_back: bool = False
+    damage: list[str] = field(default_factory=list)
+
+
+def _read_file(host: Host, number: int) -> _File:
+    path = journal_path(number)
+    try:
+        pieces = decode(host.read_bytes(path) or b"")
+    except NoEvidence as error:
+        if str(error).endswith((os.strerror(errno.EIO), os.strerror(errno.EBADMSG))):
+            return _File(damage=[f"{error}."])
+        raise
+    if not pieces:
+        # The header is written in one step, so no crash leaves this.
+        return _File(damage=["Its journal is empty."])
+    file = _File()
+    records = [piece for piece in pieces if isinstance(piece, dict)]
+    head = records[0] if records else {}
+    version = re.fullmatch(r"rttune\.journal/(\d+)", str(head.get("format")))
+    if version and version[0] != JOURNAL_FORMAT:
+        raise RttuneError(
+            f"Cannot use the journal {path}: its format is {version[0]}, not {JOURNAL_FORMAT}.",
+            "A newer rttune wrote it; use that one.",
+        )
+    if version and all(name in head for name in _HEADER_FIELDS):
+        file.header = head
+    else:
+        file.damage.append("The header of its journal is damaged.")
+        while pieces and isinstance(remains := pieces[0], bytes):
+            file.header_remains += remains
+            del pieces[0]
+    lost = _replay(file, [record for record in records if "event" in record])
+    if lost:
+        file.damage.append(f"Its journal has lost {lost} of its records of a change.")
+    elif _has_bad_bytes(pieces):
+        file.damage.append("Its journal holds damaged bytes.")
+    return file
+
+
+def _replay(file: _File, records: list[Record]) -> int:
+    """Returns how many changes are known to have lost their ``intend``."""
+    highest = 0
+    for record in records:
+        event, number = record["event"], record.get("entry", 0)
+        with suppress(ValueError, KeyError, TypeError, AttributeError):
+            highest = max(highest, number)
+            if event == "intend":
+                setting = setting_types.setting_from_record(record["setting"])
+                file.entries[number] = Entry(
+                    number, record["check"], setting, record["before"], record["after"]
+                )
+            elif event == "observed":
+                file.entries[number].observed = record["value"]
+            elif event == "undone":
+                file.entries[number].undone = True
+        file.finished |= event == "finished"
+        file.rolled_back |= event == "rolled-back"
+    return max(highest - len(file.entries), 0)
+
+
+def _has_bad_bytes(pieces: list[Record | bytes]) -> bool:
+    """A crash tears only the last record of an apply, or of a rollback that is then repeated."""
+    torn = False
+    for piece in pieces:
+        if isinstance(piece, bytes):
+            torn = True
+            if not looks_torn(piece):
+                return True
+        elif torn and piece.get("event") in ("intend", "finished"):
+            return True
+    return False
+
+
+def _missing_ids(files: dict[int, _File]) -> set[int]:
+    """A gap alone proves nothing, since the journals of kind ``boot`` are removed when over."""
+    named = {file.header.get("follows") for file in files.values()}
+    missing = {number for number in named if isinstance(number, int) and number > 0}
+    if any(file.header.get("kind") == "apply" for file in files.values()):
+        missing.add(1)
+    # A header need not say what it follows. Then a gap counts if our own files changed in it.
+    known: dict[Setting, set[str | None]] = defaultdict(set)
+    gap = 0
+    for number, file in files.items():
+        if number - 1 not in files and "follows" not in file.header:
+            gap = number - 1
+        for entry in file.entries.values():
+            setting = entry.setting
+            if setting.durable and setting.label.startswith(f"{state_directory()}/"):
+                if gap and known[setting] and entry.before not in known[setting]:
+                    missing.add(gap)
+                known[setting] |= {entry.before, entry.after, entry.observed}
+        if file.header.get("kind") == "apply" and file.header["persistent"]:
+            gap = 0
+    return missing - files.keys()
+
+
+def _transaction(host: Host, number: int, files: dict[int, _File]) -> Transaction:
+    file = files[number]
+    header, entries = file.header, list(file.entries.values())
+    if not header:
+        sound = [other for other in sorted(files) if files[other].header]
+        header = infer_header(
+            file.header_remains,
+            [entry.setting for entry in entries],
+            next((files[other].header for other in sound[::-1] if other < number), {}),
+            next((files[other].header for other in sound if other > number), {}),
+            machine.boot_id(Facts(host)),
+        )
+    return Transaction(
+        number,
+        **{name: header[name] for name in _HEADER_FIELDS},
+        entries=entries,
+        finished=file.finished,
+        rolled_back=file.rolled_back,
+        damage=file.damage,
+    )
 
 
 def _make_directories(host: WritableHost, path: str, mode: int = 0o755) -> None:

@@ -129,9 +129,9 @@ def roll_back(
         so_far[entry.setting].append(entry.before)
     results: list[Undone] = []
     problems = [
-        f"The journal of apply {transaction.id} has lost {transaction.lost_records} of its records."
+        f"Apply {transaction.id}: {' '.join(transaction.damage)}"
         for transaction in undoing.transactions
-        if transaction.lost_records and not force
+        if transaction.damage and not force
     ]
     blocked: set[Setting] = set()
 

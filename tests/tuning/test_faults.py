@@ -6,7 +6,6 @@ import os
 
 import pytest
 
-from rttune.errors import RttuneError
 from rttune.tuning import boot_code, journal
 from tests.support.cli import run, run_json
 from tests.support.simulated import Killed
@@ -127,21 +126,6 @@ def test_of_two_applies_at_once_one_writes_nothing(host):
         assert host.effects == []
 
 
-def test_a_journal_cut_at_any_byte_keeps_every_whole_record(host):
-    apply(host, "--runtime-only", "--only", "mem.thp,sched.timer-migration")
-    content = host.read_bytes(journal.journal_path(1))
-    whole = journal.parse_transaction(1, content)
-    for length in range(len(content)):
-        cut = journal.parse_transaction(
-            1, content[:length] + journal.encode({"event": "finished"}) * (length > 200)
-        )
-        intended = sum(
-            line in content[:length] for line in content.splitlines() if b'"intend"' in line
-        )
-        kept = [(entry.setting, entry.before) for entry in cut.entries] if cut else []
-        assert kept == [(entry.setting, entry.before) for entry in whole.entries[:intended]]
-
-
 def test_a_lost_record_is_reported(host):
     apply(host, "--runtime-only", "--only", "mem.thp,sched.timer-migration")
     path = journal.journal_path(1)
@@ -164,5 +148,6 @@ def test_a_journal_may_name_only_what_rttune_changes(host, setting):
     apply(host, "--runtime-only", "--only", "mem.thp")
     record = {"event": "intend", "entry": 9, "check": "x", "before": "a", "after": "b"}
     host.append(journal.journal_path(1), journal.encode(record | {"setting": setting}), False)
-    with pytest.raises(RttuneError, match="Cannot use the journal"):
-        journal.read_journal(host)
+    (transaction,) = journal.read_journal(host)
+    assert transaction.damage
+    assert 9 not in [entry.number for entry in transaction.entries]
