@@ -5,7 +5,7 @@ import os
 from rttune.host.commands import Completed
 from tests.support.box import CPU
 from tests.support.cli import run
-from tests.support.grub import install_grub, next_boot_line
+from tests.support.loaders import LOADERS, DebianGrub
 from tests.support.simulated import SimulatedHost
 
 IRQS = {30: "eth0", 31: "ahci[0000:00:1f.2]", 32: "xhci_hcd", 33: "i801_smbus", 34: "snd_hda"}
@@ -52,7 +52,8 @@ def _start(box, host, irqs):
     host.running_units = set() if held_back else {"irqbalance.service"}
 
 
-def stock_host(box):
+def stock_host(box, loader="grub"):
+    """``host.loader`` is the boot loader, one of LOADERS."""
     host = SimulatedHost(box)
     box.make_realtime()
     box.set_config(PREEMPT_RT="y", NO_HZ_FULL="y", RCU_NOCB_CPU="y", CPU_ISOLATION="y")
@@ -61,8 +62,9 @@ def stock_host(box):
     box.write("/usr/bin/python3", "", 0o755)
     host.programs["/usr/bin/python3"] = lambda host, arguments: Completed(0, "", "")
     box.write("/proc/mounts", "/dev/sda1 / ext4 rw 0 0\ntmpfs /run tmpfs rw 0 0")
-    install_grub(box, host)
-    box.write("/proc/cmdline", next_boot_line(box))
+    host.loader = LOADERS[loader](box, host)
+    host.loader.install()
+    box.write("/proc/cmdline", host.loader.boot())
     _start(box, host, IRQS)
     return host
 
@@ -72,7 +74,7 @@ def reboot(host, irqs=IRQS, extra=""):
     box = host.box
     _start(box, host, irqs)
     box.write("/proc/sys/kernel/random/boot_id", box.read("/proc/sys/kernel/random/boot_id") + "+")
-    line = next_boot_line(box)
+    line = getattr(host, "loader", DebianGrub(box, host)).boot()
     box.write("/proc/cmdline", f"{line} {extra}".strip())
     for word in line.split():
         if word.startswith("isolcpus="):
