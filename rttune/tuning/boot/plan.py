@@ -46,6 +46,8 @@ class BootPlan(NamedTuple):
     warnings: tuple[str, ...] = ()
     manual: str | None = None  # why rttune will not edit, and what to do by hand
     once: bool = False
+    taken_back: tuple[str, ...] = ()  # the words of earlier applies that go
+    foreign: tuple[str, ...] = ()  # what else the next menu changes, one sentence each
 
 
 def plan_boot(host: Host, edits: Sequence[KernelArguments], once: bool = False) -> BootPlan:
