@@ -12,7 +12,7 @@ FORMATS = ("table", "json")
 
 
 @click.command()
-@click.argument("baseline")
+@click.argument("baseline", callback=options.an_input)
 @options.host_options
 @options.format_option(*FORMATS)
 @options.output_option

@@ -1,5 +1,6 @@
 """``rttune fleet``. Hosts run this module too, from a zip that holds neither Ansible nor jinja2."""
 
+import os
 import shlex
 from collections.abc import Sequence
 from typing import Literal
@@ -30,6 +31,16 @@ AUDIT_FORMATS = ("table", "json", "html")
 CHANGE_FORMATS = ("table", "json")
 
 
+def _inventories(
+    ctx: click.Context, param: click.Parameter, given: tuple[str, ...]
+) -> tuple[str, ...]:
+    """Ansible also reads the variables beside an inventory."""
+    folders = [os.path.dirname(path) for path in given]
+    beside = [os.path.join(up, name) for up in folders for name in ("group_vars", "host_vars")]
+    options.an_input(ctx, param, (*given, *beside))
+    return given
+
+
 def _ansible_options(command: options.F) -> options.F:
     inventory = click.option(
         "-i",
@@ -37,6 +48,7 @@ def _ansible_options(command: options.F) -> options.F:
         "inventories",
         multiple=True,
         metavar="INVENTORY",
+        callback=_inventories,
         help="An Ansible inventory, or host names with commas. Repeatable.",
     )
     limit = click.option("-l", "--limit", metavar="PATTERN", help="Only these hosts or groups.")

@@ -9,6 +9,7 @@ import click
 
 from rttune import __version__
 from rttune.errors import RttuneError, did_you_mean
+from rttune.host.output_guard import guarded
 from rttune.text import printable
 
 # Listed here so that --help imports none of them.
@@ -58,7 +59,8 @@ class Commands(click.Group):
 
     def invoke(self, ctx: click.Context) -> Any:
         try:
-            return super().invoke(ctx)
+            with guarded():
+                return super().invoke(ctx)
         except RttuneError as error:
             click.echo(f"Error: {printable(error.cause)}", err=True)
             for line in error.remedy.splitlines():

@@ -49,7 +49,10 @@ def guest_options(command: options.F) -> options.F:
         help="auto, the default, falls back on emulation (tcg) where KVM does not work.",
     )
     kernel = click.option(
-        "--kernel", metavar="FILE", help="The guest's kernel. Default: one from /boot."
+        "--kernel",
+        metavar="FILE",
+        callback=options.an_input,
+        help="The guest's kernel. Default: one from /boot.",
     )
     return accel(kernel(command))
 

@@ -5,7 +5,9 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 import click
 
+from rttune.host import output_guard
 from rttune.host.base import Host
+from rttune.host.files import refuse_link
 from rttune.host.live import LiveHost
 from rttune.units import parse_duration_us
 
@@ -32,6 +34,22 @@ class Duration(click.ParamType):  # type: ignore[type-arg,unused-ignore]
         return seconds
 
 
+def an_output(ctx: click.Context, param: click.Parameter, path: str | None) -> str | None:
+    """The callback of every option that names a file to write."""
+    if path and path != "-" and not ctx.resilient_parsing:
+        output_guard.claim(path)
+        refuse_link(path)
+    return path
+
+
+def an_input(ctx: click.Context, param: click.Parameter, given: Any) -> Any:
+    """The callback of what may name a folder, or a file that is read late or by another program."""
+    for path in given if isinstance(given, tuple) else (given,):
+        if path and path != "-":
+            output_guard.protect(path)
+    return given
+
+
 profile_option = click.option(
     "--profile",
     metavar="NAME|FILE",
@@ -44,12 +62,14 @@ from_option = click.option(
     "--from",
     "source",
     metavar="SOURCE",
+    callback=an_input,
     help="Read a snapshot, a report, a sosreport, or a directory or tar of proc/ and sys/.",
 )
 output_option = click.option(
     "-o",
     "--output",
     metavar="FILE",
+    callback=an_output,
     help="Write to FILE; - is standard output. Its extension picks the format.",
 )
 only_option = click.option(

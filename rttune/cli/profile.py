@@ -77,6 +77,7 @@ def show(name: str, format_name: str | None, output: str | None) -> None:
     "--output",
     metavar="FILE",
     default="rttune.toml",
+    callback=options.an_output,
     show_default=True,
     help="The new profile; - is standard output.",
 )

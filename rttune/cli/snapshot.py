@@ -20,6 +20,7 @@ _COMPRESSIONS: dict[str, Compression] = {"tar": "", "bz2": "bz2", "xz": "xz"}
     "-o",
     "--output",
     metavar="FILE",
+    callback=options.an_output,
     help="The archive: .tar.gz, .tar.xz, .tar.bz2 or .tar; - is standard output.",
 )
 @click.option(

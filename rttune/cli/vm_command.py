@@ -27,7 +27,13 @@ def launch_options(function: F) -> F:
 @options.host_options
 @launch_options
 @options.format_option(*FORMATS)
-@click.option("-o", "--output", metavar="FILE", help="Write to FILE; .json picks that format.")
+@click.option(
+    "-o",
+    "--output",
+    metavar="FILE",
+    callback=options.an_output,
+    help="Write to FILE; .json picks that format.",
+)
 def command(
     words: tuple[str, ...],
     profile: str | None,
@@ -51,12 +57,11 @@ def command(
     """
     from rttune.report.launch_json import launch_document
     from rttune.report.launch_terminal import changes_page
-    from rttune.workflows.launching import refuse_to_overwrite, tuned_launch
+    from rttune.workflows.launching import tuned_launch
     from rttune.workflows.subject import open_subject
 
     is_script = output is not None and output.endswith(".sh")
     target = destination(format_name or (FORMATS[0] if is_script else None), output, FORMATS)
-    refuse_to_overwrite(words, target.path)
     subject = open_subject(options.open_host(source), profile, rt_cpus)
     tuned = tuned_launch(subject, words, skip, headless)
     if target.format == "json":

@@ -52,7 +52,6 @@ def xml(
     by_extension = "xml" if (output or "").lower().endswith(".xml") else None
     target = destination(format_name or by_extension, output, FORMATS)
     given = open_domain(file)
-    given.refuse_as_output(target.path)
     subject = open_subject(options.open_host(source), profile, rt_cpus)
     review = review_file(given, subject, only, skip)
     if target.format == "xml":

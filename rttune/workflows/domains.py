@@ -27,14 +27,6 @@ class DomainFile(NamedTuple):
     def label(self) -> str:
         return "standard input" if self.name == "-" else self.name
 
-    def refuse_as_output(self, path: str | None) -> None:
-        with suppress(OSError):
-            if path and self.status and os.path.samestat(self.status, os.stat(path)):
-                raise RttuneError(
-                    f"{path} is the input, and your only way back.",
-                    f"Write to another file, such as {self.tuned_name}.",
-                )
-
     @property
     def tuned_name(self) -> str:
         stem = os.path.splitext(os.path.basename(self.name))[0]

@@ -65,15 +65,6 @@ def tuned_launch(
     return tune(read_launch(given, host_architecture(case), environment), case, tunes, headless)
 
 
-def refuse_to_overwrite(given: Sequence[str], output: str | None) -> None:
-    with suppress(OSError):
-        if given and output and os.path.samefile(given[0], output):
-            raise RttuneError(
-                f"Writing to {output} would lose all of that script but its QEMU command.",
-                "Choose another file.",
-            )
-
-
 def check_start(subject: Subject, tuned: Tuned, force: bool) -> None:
     """Refuse what is known to fail, before anything has started."""
     if blocking := [note for note in tuned.notes if note.blocks_start]:

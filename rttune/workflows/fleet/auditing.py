@@ -12,6 +12,7 @@ from urllib.parse import quote, unquote
 from rttune.audit.catalogue import shipped_checks
 from rttune.audit.profile_files import load_profile
 from rttune.errors import RttuneError
+from rttune.host import output_guard
 from rttune.host.base import NoEvidence
 from rttune.host.files import write_output
 from rttune.host.sources import open_dump
@@ -35,7 +36,10 @@ def refuse_bad_profile(name: str) -> None:
 def audit_folder(
     folder: str, profile: str | None = None, rt_cpus: str | None = None
 ) -> Iterator[Judged | NotJudged]:
-    for name, path in _snapshots(folder):
+    snapshots = _snapshots(folder)
+    for _, path in snapshots:
+        output_guard.protect(path)
+    for name, path in snapshots:
         yield _audit(Member(name, profile, rt_cpus), path, os.path.basename(path))
 
 
@@ -45,6 +49,8 @@ def audit_hosts(
     by_name = {member.name: member for member in members}
     with ExitStack() as stack:
         if save:
+            for name in by_name:
+                output_guard.keep_apart(os.path.join(save, _file_name(name)))
             _make_folder(save)
         folder = save or stack.enter_context(tempfile.TemporaryDirectory(prefix="rttune-fleet-"))
         for reply in transport.run(snapshot_script(), dict.fromkeys(by_name, ()), changes=False):
