@@ -1,153 +1,252 @@
 """Reading grub.cfg: its entries, and the one that boots unless somebody chooses another."""
 
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping, Sequence
+from functools import cached_property
 from typing import NamedTuple
 
+from rttune.host.redaction import REDACTED
 from rttune.tuning.boot.arguments import TRIAL_ID, Edit, Manual
+from rttune.tuning.boot.entries import BlsEntry
+from rttune.tuning.boot.grub_evaluation import LINUX, UNDECIDED, Listed, Run, State
+from rttune.tuning.boot.grub_script import VARIABLE, Block, Command, commands_in, parse, walk
 
-_QUOTED = r"""'[^']*'|"(?:\\.|[^"\\])*"|\\."""
-_TOKEN = re.compile(rf"""\\\n|#[^\n]*|[\n;{{}}]|(?:{_QUOTED}|\$\{{\w+\}}|[^\s;{{}}'"\\])+""", re.S)
-_VARIABLE = re.compile(r"\$\{(\w+)\}|\$(\w+)")
-_LINUX = ("linux", "linux16", "linuxefi")
+_OPTIONS_WITH_VALUE = ("--class", "--users", "--hotkey", "--source", "--id")
+# Ubuntu sets this to vt.handoff=7 or to nothing, by the graphics card that GRUB finds.
+_SPLASH_SCREEN = f"{UNDECIDED}${{vt_handoff}}"
 
 
-class Command(NamedTuple):
-    words: list[str]  # as written
-    start: int
-    end: int
+class Head(NamedTuple):
+    """What a menuentry or submenu command says before its brace."""
+
+    title: str
+    id: str
+    classes: list[str]
+    users: str | None  # who besides the superusers may start it; None: everybody
+
+
+def parse_head(words: Sequence[str]) -> Head:
+    options: list[tuple[str, str]] = []
+    titles, rest = [], iter(words[1:])
+    for word in rest:
+        name, equals, value = word.partition("=")
+        if name in _OPTIONS_WITH_VALUE:
+            options.append((name, value if equals else next(rest, "")))
+        elif not word.startswith("--"):
+            titles.append(word)
+    last = dict(options)
+    users = last.get("--users", None if "--unrestricted" in words else "")
+    classes = [value for name, value in options if name == "--class"]
+    return Head("".join(titles[:1]), last.get("--id", ""), classes, users)
 
 
 class MenuEntry(NamedTuple):
-    title: str
-    id: str
-    commands: list[Command]
-    children: "list[MenuEntry] | None"  # of a submenu
+    head: Head
+    certain: bool
+    source: Block | BlsEntry
+    is_submenu: bool = False
+
+    @property
+    def title(self) -> str:
+        return self.head.title.replace(UNDECIDED, "")
+
+    @property
+    def commands(self) -> list[Command]:
+        return commands_in(self.source.body) if isinstance(self.source, Block) else []
 
     @property
     def linux(self) -> list[Command]:
-        return [one for one in self.commands if one.words[0] in _LINUX and len(one.words) > 1]
+        return [one for one in self.commands if one.words[0] in LINUX and len(one.words) > 1]
 
 
 def expand(text: str, variables: Mapping[str, str]) -> str:
-    return _VARIABLE.sub(lambda match: variables.get(match[1] or match[2], ""), text)
+    return VARIABLE.sub(lambda match: variables.get(match[1] or match[2], ""), text)
 
 
-def unquote(word: str, variables: Mapping[str, str]) -> str:
-    def plain(match: re.Match[str]) -> str:
-        part = match[0]
-        if part[0] == '"':
-            return re.sub(
-                rf'\\([$"\\])|{_VARIABLE.pattern}',
-                lambda inner: inner[1] or expand(inner[0], variables),
-                part[1:-1],
-            )
-        return {"'": part[1:-1], "\\": part[1:]}.get(part[0], expand(part, variables))
-
-    return re.sub(f"{_QUOTED}|{_VARIABLE.pattern}", plain, word, flags=re.S)
+def as_passed(word: str) -> str:
+    """A word as the kernel gets it: GRUB has dropped the quotes, and quotes it whole if it must."""
+    return f'"{word}"' if " " in word else word
 
 
-def as_passed(word: str, variables: Mapping[str, str]) -> str:
-    """A word as the kernel gets it: GRUB drops the quotes, then quotes it whole if it must."""
-    text = unquote(word, variables)
-    return f'"{text}"' if " " in text and not _VARIABLE.fullmatch(word) else text
+def _quoted(text: str) -> str:
+    return "'" + text.replace("'", r"'\''") + "'"
 
 
-def _commands(text: str) -> Iterator[Command]:
-    tokens: list[re.Match[str]] = []
-    for token in _TOKEN.finditer(text + "\n"):
-        if token[0] in ("\n", ";", "{", "}"):
-            if tokens:
-                yield Command([one[0] for one in tokens], tokens[0].start(), tokens[-1].end())
-            if token[0] in "{}":
-                yield Command([token[0]], token.start(), token.end())
-            tokens = []
-        elif token[0] != "\\\n" and not token[0].startswith("#"):
-            tokens.append(token)
+def _unsure(what: str, state: State) -> Manual:
+    if state.unread:
+        return Manual(f"{what} may come from '{state.unread}', which rttune does not read")
+    return Manual(f"{what} depends on a condition that GRUB decides only while booting")
 
 
-def _parse(text: str) -> MenuEntry:
-    stack, head = [MenuEntry("", "", [], [])], [""]
-    for command in _commands(text):
-        if command.words == ["{"]:
-            marks = [n for n, word in enumerate(head) if word in ("--id", "$menuentry_id_option")]
-            ids = [word for n in marks for word in head[n + 1 : n + 2]]
-            ids += [word[5:] for word in head if word.startswith("--id=")]
-            title, name = (unquote("".join(words), {}) for words in (head[1:2], ids[:1]))
-            block = MenuEntry(title, name, [], [] if head[0] == "submenu" else None)
-            if head[0] in ("menuentry", "submenu") and stack[-1].children is not None:
-                stack[-1].children.append(block)
-            stack.append(block)
-        elif command.words == ["}"]:
-            del stack[max(len(stack) - 1, 1) :]
-        else:
-            head = command.words
-            stack[-1].commands.append(command)
-    return stack[0]
+def _entries(listed: list[Listed], bls: Sequence[BlsEntry]) -> list[MenuEntry]:
+    entries = []
+    for words, block, certain in listed:
+        if block is not None:
+            entries.append(MenuEntry(parse_head(words), certain, block, words[0] == "submenu"))
+            continue
+        for one in (one for one in bls if one.get("linux")):
+            head = Head(one.get("title") or one.get("linux"), one.id, [], None)
+            # With an argument, blscfg lists only some entries, or those of another folder.
+            entries.append(MenuEntry(head, certain and len(words) == 1, one))
+        bls = ()
+    return entries
 
 
-def _select(entries: list[MenuEntry], choice: str) -> MenuEntry | None:
+def _select(entries: list[MenuEntry], name: str, state: State) -> MenuEntry:
     """As GRUB does, take the first entry when the choice names none."""
-    name, _, rest = choice.partition(">")
-    named = [
-        entry
-        for number, entry in enumerate(entries)
-        if name and name in (str(number), entry.title, entry.id)
-    ]
-    entry = next(iter(named or entries), None)
-    if entry is None or entry.children is None:
-        return entry
-    return _select(entry.children, rest if named else "")
+    if not entries:
+        raise _unsure("GRUB's menu", state) if state.unread else Manual("GRUB's menu has no entry")
+    named = [entry for entry in entries if name and name in (entry.head.title, entry.head.id)]
+    digits = re.match(r"\d{1,9}", name)
+    # GRUB reads '6.1 rt' as entry 6. Red Hat's does not, since its ids start with a machine id.
+    red_hat = any(isinstance(entry.source, BlsEntry) for entry in entries)
+    if digits and not (red_hat and (named or digits[0] != name)):
+        number = int(digits[0])
+        deciding = entries[: number + 1]
+        chosen = entries[number if number < len(entries) else 0]
+        if named and named[0] is not chosen:
+            raise Manual(f"GRUB may read the default '{name}' as a title or as a number")
+    else:
+        chosen = (named or entries)[0]
+        deciding = [chosen]
+    if not all(entry.certain for entry in deciding):
+        raise _unsure("the default entry", state)
+    return chosen
+
+
+class _Step(NamedTuple):
+    entry: MenuEntry
+    state: State  # of the menu that lists it
 
 
 class Menu:
+    """The menu as it is when no one-shot is pending."""
+
     def __init__(self, text: str, environment: Mapping[str, str]) -> None:
-        self._text, self._top = text, _parse(text)
-        self.variables = dict(environment)
-        for words, _, _ in self._top.commands:
-            name, equals, value = "".join(words[1:2]).partition("=")
-            # Conditions are not evaluated. Generated ones guard a one-shot or a fallback value.
-            conditional = "next_entry" in value or "prev_" in value or name in environment
-            if words[0] == "set" and equals and not conditional:
-                self.variables[name] = unquote(value, self.variables)
+        self._text, self.script = text, parse(text)
+        self._environment = {**environment, "next_entry": ""}
+
+    @cached_property
+    def _top(self) -> Run:
+        state = State({} if self.runs("load_env") else dict(self._environment))
+        return Run(self.script, state, self._environment)
+
+    @cached_property
+    def variables(self) -> dict[str, str]:
+        """Those whose value is certain once the script has run."""
+        return {
+            n: value for n, value in self._top.state.variables.items() if UNDECIDED not in value
+        }
 
     def runs(self, command: str, mentioning: str = "") -> bool:
         return any(
             words[0] == command and mentioning in " ".join(words)
-            for words, _, _ in self._top.commands
+            for words, _, _ in commands_in(self.script)
         )
 
+    def _path(self, bls: Sequence[BlsEntry] = ()) -> list[_Step]:
+        """Through the submenus to the default entry."""
+        run, path = self._top, []
+        while True:
+            choice = run.state.get("default")
+            if UNDECIDED in choice:
+                raise _unsure("the default entry", run.state)
+            if REDACTED in choice:
+                raise Manual("this snapshot hides which entry is GRUB's default")
+            name, _, rest = choice.replace(">>", "\n").partition(">")
+            entry = _select(_entries(run.listed, bls), name.replace("\n", ">"), run.state)
+            path.append(_Step(entry, run.state))
+            if not entry.is_submenu or not isinstance(entry.source, Block):
+                return path
+            # A submenu sees only the variables that are exported.
+            seen = {name: run.state.get(name) for name in run.state.exported}
+            inner = State(seen | {"default": rest.replace("\n", ">>")}, run.state.exported)
+            inner.functions = run.state.functions
+            run = Run(entry.source.body, inner, self._environment)
+
     def default(self) -> MenuEntry:
-        entry = _select(self._top.children or [], self.variables.get("default", ""))
-        if entry is None:
-            raise Manual("GRUB's menu has no entry")
+        entry = self._path()[-1].entry
         if not entry.linux:
             raise Manual(f"GRUB's default entry, '{entry.title}', does not start Linux itself")
         return entry
 
+    def bls_default(self, entries: Sequence[BlsEntry]) -> BlsEntry:
+        """``entries``: in blscfg's order."""
+        entry, state = self._path(entries)[-1]
+        if not isinstance(found := entry.source, BlsEntry):
+            raise Manual(f"GRUB's default entry, '{entry.title}', is not one of the BLS entries")
+        # blscfg stops reading at an empty line, and takes only the first line of options.
+        read = re.split(r"(?m)^[ \t]*\r?\n", found.text)[0]
+        if re.findall(r"(?m)^[ \t]*options[ \t]+(.*?)\s*$", read) != [found.options]:
+            raise Manual(f"{found.path} needs exactly one line of options, above any empty line")
+        for match in VARIABLE.finditer(found.options):
+            if UNDECIDED in state.get(match[1] or match[2]):
+                raise _unsure(f"{match[0]} in the default entry", state)
+        return found
+
     def image_and_line(self) -> tuple[str, str]:
-        words = (as_passed(word, self.variables) for word in self.default().linux[-1].words[1:])
-        return next(words), " ".join(filter(None, words))
+        entry, state = self.default(), self._path()[-1].state
+        assert isinstance(entry.source, Block)
+        run = Run(entry.source.body, state.copy(), self._environment)
+        last = max((n for n, one in enumerate(run.loaded) if one.certain), default=0)
+        candidates = {tuple(one.words) for one in run.loaded[last:]}
+        if not candidates:
+            raise Manual(f"GRUB's default entry, '{entry.title}', does not start Linux itself")
+        image, *words = (word for word in min(candidates) if word != _SPLASH_SCREEN)
+        # An undecided value, as in root=UUID=${uuid}, does no harm. An undecided argument does.
+        if len(candidates) > 1 or any(UNDECIDED in word.partition("=")[0] for word in words):
+            raise _unsure("the default entry's command line", run.state)
+        line = " ".join(as_passed(word) for word in words if word)
+        return image.replace(UNDECIDED, ""), line.replace(UNDECIDED, "")
 
     def trial_entry(self, edit: Edit) -> str:
-        """A copy of the default entry with other arguments."""
-        entry, body = self.default(), ""
-        done = entry.commands[0].start
-        for command in entry.commands:
-            text = self._text[command.start : command.end]
-            if command in entry.linux:
-                text = " ".join(command.words[:2] + self._edited(command.words[2:], edit))
-            elif command.words == ["savedefault"]:
-                text = "true"
-            body += self._text[done : command.start] + text
-            done = command.end
-        title = "rttune: trial of new kernel arguments"
-        return f"menuentry '{title}' --id {TRIAL_ID} {{\n\t{body}\n}}\n"
+        """A copy of the default entry with other arguments, for the top level of the menu."""
+        entry, path = self.default(), self._path()
+        once = Run(self.script, State(), {**self._environment, "next_entry": TRIAL_ID})
+        if once.state.get("default") != TRIAL_ID:
+            raise Manual("GRUB's script would not follow next_entry at the next boot")
+        assert isinstance(entry.source, Block)
+        state = Run(entry.source.body, path[-1].state.copy(), self._environment).state
+        body = "".join(self._copied(step.entry, edit, state) for step in path)
+        options = [f"--class {_quoted(name)}" for name in entry.head.classes] + _access(path)
+        head = " ".join(
+            ["menuentry 'rttune: trial of new kernel arguments' --id", TRIAL_ID, *options]
+        )
+        return f"{head} {{\n\t{body.strip()}\n}}\n"
 
-    def _edited(self, words: list[str], edit: Edit) -> list[str]:
-        written = {}
-        for word in words:
-            passed = as_passed(word, self.variables)
+    def _copied(self, entry: MenuEntry, edit: Edit, state: State) -> str:
+        """An entry's commands. Of a submenu, those that prepare its entries."""
+        block = entry.source
+        assert isinstance(block, Block)
+        changes = [(one, self._edited(one.words, edit, state)) for one in entry.linux]
+        changes += [(one, "true") for one in entry.commands if one.words == ["savedefault"]]
+        spans = [(one.start, one.end, text) for one, text in changes]
+        for inner, _ in walk(block.body):
+            if isinstance(inner, Block) and inner.head.words[0] != "function":
+                spans.append(
+                    (inner.head.start, inner.end + 1, "" if inner in block.body else "true")
+                )
+        text, done = "", block.start
+        for start, end, replacement in sorted(spans):
+            text += self._text[done:start] + replacement
+            done = end
+        return (text + self._text[done : block.end]).rstrip() + "\n"
+
+    def _edited(self, words: list[str], edit: Edit, state: State) -> str:
+        arguments = []
+        for word in words[2:]:
+            values = state.expand([word]) if VARIABLE.fullmatch(word) else []
             # A variable that only gets its value while booting stays a variable.
-            written[word] = (passed or word).split() if _VARIABLE.fullmatch(word) else [word]
-        return edit.on_words([part for word in words for part in written[word]])
+            arguments += values if values and UNDECIDED not in "".join(values) else [word]
+        return " ".join(words[:2] + edit.on_words(arguments))
+
+
+def _access(path: list[_Step]) -> list[str]:
+    """With a password set, the trial opens to those who get through every submenu and the entry."""
+    guards = [step.entry.head.users for step in path if step.entry.head.users is not None]
+    if not guards:
+        return ["--unrestricted"]
+    if UNDECIDED in "".join(guards):
+        raise _unsure("who may start the default entry", path[-1].state)
+    users = set.intersection(*(set(re.findall(r"[^\s,;|&]+", guard)) for guard in guards))
+    return [f"--users {_quoted(','.join(sorted(users)))}"] if users else []
