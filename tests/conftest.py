@@ -1,3 +1,5 @@
+import os
+
 import pytest
 from hypothesis import settings
 
@@ -18,6 +20,12 @@ def private_state(tmp_path, monkeypatch):
     # A run that root stores would otherwise land in this machine's /var/lib/rttune.
     monkeypatch.setattr("rttune.host.state.SYSTEM_RUNS", str(tmp_path / "system-runs"))
     monkeypatch.setenv("XDG_STATE_HOME", str(tmp_path / "xdg-state"))
+
+
+@pytest.fixture(autouse=True)
+def no_waiting_for_the_disk(monkeypatch):
+    """tests/support/power_cut.py takes over where it matters what is synced."""
+    monkeypatch.setattr(os, "fsync", os.fstat)
 
 
 @pytest.fixture

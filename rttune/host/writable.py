@@ -103,18 +103,31 @@ class WritableHost(LiveHost):
         """A file that is missing is made, so that a lost journal can still be closed."""
         if not os.path.lexists(self.root + path):
             replace_file(self.root + path, b"", 0o644)
-        self._write_into(path, content, os.O_APPEND, sync)
-
-    def overwrite(self, path: str, content: bytes) -> None:
-        """Write into the disk blocks that a file already has."""
-        self._write_into(path, content, 0, sync=True)
-
-    def _write_into(self, path: str, content: bytes, flags: int, sync: bool) -> None:
-        with open(os.open(self.root + path, os.O_WRONLY | os.O_NOFOLLOW | flags), "wb") as file:
+        flags = os.O_WRONLY | os.O_NOFOLLOW | os.O_APPEND
+        with open(os.open(self.root + path, flags), "wb") as file:
             file.write(content)
             file.flush()
             if sync:
                 os.fsync(file.fileno())
+
+    def overwrite(self, path: str, content: bytes) -> None:
+        """Write into the disk blocks that a file already has."""
+        # Write and sync in one call, so that no kill can come between them.
+        descriptor = os.open(self.root + path, os.O_WRONLY | os.O_NOFOLLOW | os.O_SYNC)
+        try:
+            while content:
+                content = content[os.write(descriptor, content) :]
+        finally:
+            os.close(descriptor)
+
+    def sync(self, path: str) -> None:
+        """Make a file, or its absence, safe: a program or a killed rttune may not have."""
+        with suppress(FileNotFoundError, NotADirectoryError):
+            if stat.S_ISREG(os.lstat(self.root + path).st_mode):
+                with open(self.root + path, "rb") as file:
+                    os.fsync(file.fileno())
+        with suppress(FileNotFoundError, NotADirectoryError):
+            self._sync_parent(path)
 
     @contextmanager
     def lock(self, folder: str) -> Iterator[None]:

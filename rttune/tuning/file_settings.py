@@ -126,7 +126,10 @@ class File(Setting, type_name="file"):
 
     def back_up(self, host: WritableHost, value: str) -> None:
         backup = backup_path(value)
-        if backup is None or read_backup(host, value) is not None:
+        if backup is None:
+            return
+        if read_backup(host, value) is not None:
+            host.sync(backup)
             return
         content = host.read_bytes(self.path)
         if content is None or digest(content) != value.split()[1]:
@@ -134,5 +137,6 @@ class File(Setting, type_name="file"):
         host.put_file(backup, content, Ownership(0o600))
 
     def tidy(self, host: WritableHost) -> None:
-        """Remove what a write that was cut short may have left beside the file."""
+        """Remove what a write that was cut short left beside the file, and sync the rest."""
         host.remove(temporary_name(self.path))
+        host.sync(self.path)

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from rttune.errors import RttuneError, did_you_mean
 from rttune.host.base import Host
-from rttune.host.files import replace_file
+from rttune.host.files import replace_file, sync_directory
 from rttune.host.state import run_directories
 from rttune.latency.run import Measurement, Run
 from rttune.report.run_json import run_document
@@ -62,12 +62,15 @@ def store_run(run: Run) -> Run:
 
 
 def make_folder(folder: Path) -> None:
+    new = [level for level in (folder, *folder.parents) if not level.exists()]
     folder.parent.parent.mkdir(parents=True, exist_ok=True)
     for level in (folder.parent, folder):
         with suppress(FileExistsError):
             level.mkdir()
             # Whatever root's umask: every user reads the applied profile from the same place.
             level.chmod(0o755)
+    for level in new:
+        sync_directory(str(level.parent))
 
 
 def _stored_files() -> list[Path]:

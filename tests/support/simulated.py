@@ -54,12 +54,6 @@ class SimulatedHost(TreeHost, WritableHost):
 
         return watched
 
-    def _sync_parent(self, path):
-        pass
-
-    def append(self, path, content, sync):
-        super().append(path, content, sync=False)
-
     def ownership(self, path):
         # Whoever runs the tests stands for root.
         found = super().ownership(path)
