@@ -8,6 +8,7 @@ from rttune.facts.cmdline import parse_cmdline
 from rttune.host.base import Host
 from rttune.tuning.boot.arguments import TRIAL_ID
 from rttune.tuning.boot.text_files import files_in, read_text
+from rttune.tuning.boot.version_order import blscfg_key
 
 
 class BlsEntry(NamedTuple):
@@ -20,8 +21,10 @@ class BlsEntry(NamedTuple):
         return re.sub(r"(\+\d+(-\d+)?)?\.conf$", "", posixpath.basename(self.path))
 
     @property
-    def has_no_tries_left(self) -> bool:
-        return bool(re.search(r"\+0+(-\d+)?\.conf$", self.path))
+    def tries(self) -> tuple[int, int] | None:
+        """The boot attempts that are left and done, where they are counted."""
+        match = re.search(r"\+(\d+)(?:-(\d+))?\.conf$", self.path)
+        return (int(match[1]), int(match[2] or 0)) if match else None
 
     @property
     def options(self) -> str:
@@ -43,15 +46,8 @@ class BlsEntry(NamedTuple):
         return self._replace(text=text + "".join(lines))
 
 
-def version_key(text: str) -> list[tuple[int, int, str]]:
-    """Numbers compare as numbers and are newer than letters; a tilde is older than the end."""
-    parts = re.findall(r"[0-9]{1,64}|[A-Za-z]+|~", text)
-    ranked = [(2, int(p), "") if p.isdigit() else (-1 if p == "~" else 1, 0, p) for p in parts]
-    return [*ranked, (0, 0, "")]
-
-
 def read_entries(host: Host, folder: str) -> list[BlsEntry]:
-    """Newest first, without a trial entry."""
+    """In the order of Red Hat's GRUB, newest first, without a trial entry."""
     entries = (BlsEntry(path, read_text(host, path)) for path in files_in(host, folder, ".conf"))
     others = (entry for entry in entries if entry.id != TRIAL_ID)
-    return sorted(others, key=lambda entry: version_key(entry.id), reverse=True)
+    return sorted(others, key=lambda entry: blscfg_key(entry.id), reverse=True)
