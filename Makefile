@@ -33,7 +33,7 @@ lab: $(VENV)/.installed-dev
 	$(LAB) || { [ $$? = 75 ] && $(LAB); }
 
 lab-full: $(VENV)/.installed-dev
-	sh tests/lab/install-tools.sh
+	sh tests/lab/install-tools.sh cpio dosfstools fdisk kmod ovmf qemu-system-arm u-boot-qemu
 	$(BIN)/pytest -v --durations=0 -m lab tests/lab $(ARGS)
 
 check-install: $(VENV)/.installed-dev

@@ -23,23 +23,23 @@ def pytest_exception_interact(call: pytest.CallInfo[object]) -> None:
         pytest.exit(f"QEMU crashed the kernel: {call.excinfo.value}", returncode=os.EX_TEMPFAIL)
 
 
-def _machines() -> Iterator[Callable[[str], Machine]]:
+def _machines() -> Iterator[Callable[..., Machine]]:
     with ExitStack() as running:
 
-        def boot(kernel: str) -> Machine:
+        def boot(kernel: str | None = None, *, loader: str = "grub", cpus: int = 4) -> Machine:
             running.close()
-            return running.enter_context(closing(Machine(kernel)))
+            return running.enter_context(closing(Machine(kernel, loader=loader, cpus=cpus)))
 
         yield boot
 
 
 @pytest.fixture
-def lab() -> Iterator[Callable[[str], Machine]]:
+def lab() -> Iterator[Callable[..., Machine]]:
     """``lab("6.12-rt")`` boots a stock machine, which lasts until the next call or test."""
     yield from _machines()
 
 
 @pytest.fixture(scope="module")
-def module_lab() -> Iterator[Callable[[str], Machine]]:
+def module_lab() -> Iterator[Callable[..., Machine]]:
     """Like ``lab``, for a machine that a module's tests share. A module uses only one of them."""
     yield from _machines()

@@ -9,6 +9,7 @@ import zipfile
 from email import message_from_bytes
 from pathlib import Path
 
+from scripts.bundle.build import build_bundle
 from tests.lab.cache import LabError, cache_dir, lock
 from tests.lab.machine import Machine
 
@@ -40,10 +41,15 @@ sync
 """
 
 
-def install_rttune(vm: Machine, user: str = "root") -> None:
+def install(vm: Machine) -> None:
+    """Install for root in the quickest way that the machine's architecture has."""
+    (install_bundle if vm.loader == "u-boot" else install_rttune)(vm)
+
+
+def install_rttune(vm: Machine, user: str = "root", source: Path = CHECKOUT) -> None:
     """Put ``rttune`` on a user's PATH. A second call sends only rttune's own files."""
     with tempfile.TemporaryDirectory() as scratch:
-        wheel = _build_wheel(Path(scratch))
+        wheel = _build_wheel(source, Path(scratch))
         dependencies = _dependency_archive(_requirements(wheel))
         tree = Path(scratch, "site")
         with zipfile.ZipFile(wheel) as archive:
@@ -58,8 +64,17 @@ def install_rttune(vm: Machine, user: str = "root") -> None:
     vm.run(paths + INSTALL_PROJECT, input=project, user=user)
 
 
-def _build_wheel(folder: Path) -> Path:
-    _pip("wheel", "--no-deps", "--wheel-dir", folder, CHECKOUT)
+def install_bundle(vm: Machine) -> None:
+    """Install this checkout as a user without a network would, under /root/.local."""
+    with tempfile.TemporaryDirectory() as scratch:
+        architecture = vm.run("uname -m").stdout.strip()
+        bundle = build_bundle(architecture, Path(scratch), [GUEST_PYTHON])
+        vm.run("tar -xzf - -C /tmp", input=bundle.read_bytes())
+    vm.run("sh /tmp/rttune-*/install.sh --prefix /root/.local", timeout=1800)
+
+
+def _build_wheel(source: Path, folder: Path) -> Path:
+    _pip("wheel", "--no-deps", "--wheel-dir", folder, source)
     return next(folder.glob("*.whl"))
 
 

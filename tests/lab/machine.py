@@ -13,8 +13,7 @@ from pathlib import Path
 
 from tests.lab.cache import LabError, cache_dir, lock
 from tests.lab.image import ensure_image
-from tests.lab.overlay import create_overlay
-from tests.lab.qemu import qemu_command
+from tests.lab.qemu import connections, prepare_machine
 
 BOOT_TIMEOUT_S = 420
 COMMAND_TIMEOUT_S = 300
@@ -43,9 +42,13 @@ class Machine:
     follows the creating thread, so that thread must outlive the machine.
     """
 
-    def __init__(self, kernel: str = "6.12-rt") -> None:
-        self.kernel = kernel
-        self.image = ensure_image()
+    def __init__(self, kernel: str | None = None, *, loader: str = "grub", cpus: int = 4) -> None:
+        if loader != "grub" and kernel not in (None, "6.1-rt"):
+            raise LabError(f"the {loader} machine has only the 6.1-rt kernel")
+        self.kernel = kernel or ("6.12-rt" if loader == "grub" else "6.1-rt")
+        self.loader = loader
+        self.cpus = cpus
+        self.image = ensure_image(loader)
         self.boot_id = ""
         self._logins: dict[str, subprocess.Popen[bytes]] = {}
         self._cleanup = ExitStack()
@@ -166,11 +169,14 @@ class Machine:
         # The cache's path may be too long for a socket.
         self._sockets = Path(self._cleanup.enter_context(tempfile.TemporaryDirectory()))
 
-        overlay = folder / "overlay.qcow2"
-        create_overlay(self.image, self.kernel, overlay)
-        self._cleanup.callback(overlay.unlink)
+        disks = folder / "disks"
+        disks.mkdir()
+        self._cleanup.callback(shutil.rmtree, disks)
         self.port = _free_port()
-        command = qemu_command(self.image.grub_core, overlay, self.serial_log, self.port)
+        command = [
+            *prepare_machine(self.loader, self.image, self.kernel, self.cpus, disks),
+            *connections(self.serial_log, self.port),
+        ]
         self._qemu = self._spawn(command, subprocess.PIPE)
         self._cleanup.callback(_end, self._qemu)
         self._qmp("qmp_capabilities")

@@ -45,7 +45,11 @@ class State:
 
 
 def dump(vm: Machine) -> State:
-    return parse(vm.run("sh -s", input=DUMP_SCRIPT.read_text()).stdout)
+    return parse(dump_text(vm))
+
+
+def dump_text(vm: Machine) -> str:
+    return vm.run("sh -s", input=DUMP_SCRIPT.read_text()).stdout
 
 
 def differences(before: State, after: State) -> list[str]:

@@ -2,7 +2,8 @@
 
 import pytest
 
-from tests.lab.overlay import kernel_release, menu_entry
+from tests.lab.image import kernel_release
+from tests.lab.overlay import menu_entry
 from tests.lab.state import differences, dump
 
 pytestmark = pytest.mark.lab_full

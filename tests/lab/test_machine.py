@@ -1,7 +1,8 @@
 import pytest
 
+from tests.lab.image import kernel_release
 from tests.lab.machine import CommandFailed, EmulatorCrash
-from tests.lab.overlay import kernel_release, menu_entry
+from tests.lab.overlay import menu_entry
 
 pytestmark = pytest.mark.lab_full
 

@@ -3,7 +3,7 @@
 import json
 
 from tests.lab import state
-from tests.lab.install import install_rttune
+from tests.lab.install import install
 
 BOOT_COPY = "python3 /var/lib/rttune/rttune.pyz"
 PLC_UNIT = """\
@@ -19,10 +19,14 @@ WantedBy=multi-user.target
 
 def prepare(vm):
     """Install rttune and a pinned FIFO task, and give the dump to compare with later."""
-    install_rttune(vm)
+    install(vm)
+    start_plc(vm)
+    return state.dump(vm)
+
+
+def start_plc(vm):
     vm.put("/etc/systemd/system/plc.service", PLC_UNIT)
     vm.run("systemctl enable --now plc")
-    return state.dump(vm)
 
 
 def document(vm, command, program="rttune", exits=(0, 1, 3)):
@@ -67,9 +71,13 @@ def assert_plc_untouched(vm):
     ]
 
 
+def left_over(vm, stock):
+    return state.differences(stock, state.dump(vm))
+
+
 def assert_stock(vm, stock):
-    left_over = state.differences(stock, state.dump(vm))
-    assert not left_over, "\n".join(left_over)
+    left = left_over(vm, stock)
+    assert not left, "\n".join(left)
     assert_plc_untouched(vm)
 
 

@@ -3,6 +3,8 @@
 # Installs Debian 12 into ROOT from this machine's apt sources.
 set -eu
 root=$1
+# shellcheck source=tests/lab/recipe/apt.sh
+. "$(dirname "$0")/apt.sh"
 
 packages="
     systemd-sysv libpam-systemd udev dbus kmod procps iproute2 openssh-server sudo tmux python3
@@ -11,14 +13,7 @@ packages="
     linux-image-amd64 linux-image-rt-amd64 linux-image-6.12-rt-amd64
 "
 
-set --
-for sources in /etc/apt/sources.list /etc/apt/sources.list.d/debian.sources; do
-    if grep -qsE '^(deb|Types:)' "$sources"; then set -- "$@" "$sources"; fi
-done
-if [ $# = 0 ]; then
-    echo "found no Debian sources in /etc/apt; the lab image is built on Debian 12" >&2
-    exit 1
-fi
+sources=$(debian_sources)
 
 apt-config dump --no-empty Acquire::Check-Valid-Until Acquire::Check-Date Acquire::http \
     >"$root.aptopt"
@@ -48,4 +43,4 @@ mmdebstrap --variant=apt --mode=root --format=directory \
     --setup-hook='cp "$1.initramfs" "$1/etc/initramfs-tools/conf.d/lab"' \
     --setup-hook='printf "%s\n" virtio_pci virtio_blk crc32c_generic ext4 \
         >"$1/usr/share/initramfs-tools/modules.d/lab"' \
-    bookworm "$root" "$@"
+    bookworm "$root" $sources

@@ -1,9 +1,10 @@
 #!/bin/sh
-# Usage: configure.sh ROOT PUBLIC_KEY
+# Usage: configure.sh ROOT PUBLIC_KEY SERIAL_PORT
 # Turns a bootstrapped tree into a machine that boots quickly and the same way every time.
 set -eu
 root=$1
 public_key=$2
+serial_port=$3
 
 inside() { chroot "$root" env PATH=/usr/sbin:/usr/bin LC_ALL=C "$@"; }
 write() { mkdir -p "$(dirname "$root$1")" && cat >"$root$1"; }
@@ -49,13 +50,13 @@ END
 sed -i /pam_motd/d "$root/etc/pam.d/sshd"
 
 # machine.py connects when it sees this line on the serial port.
-write /etc/systemd/system/ssh.service.d/announce.conf <<'END'
+write /etc/systemd/system/ssh.service.d/announce.conf <<END
 [Service]
-ExecStartPost=-/bin/sh -c 'echo "lab: sshd is listening" >/dev/ttyS0'
+ExecStartPost=-/bin/sh -c 'echo "lab: sshd is listening" >/dev/$serial_port'
 END
 
-inside systemctl --quiet enable systemd-networkd.service irqbalance.service
-inside systemctl --quiet disable tuned.service
+inside systemctl --quiet enable systemd-networkd.service
+[ ! -e "$root/usr/sbin/tuned" ] || inside systemctl --quiet disable tuned.service
 inside systemctl --quiet set-default graphical.target
 inside systemctl --quiet mask \
     apt-daily.timer apt-daily-upgrade.timer dpkg-db-backup.timer e2scrub_all.timer fstrim.timer \
