@@ -4,13 +4,18 @@ from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
 from rttune.audit import configuration as config
+from rttune.audit.changes import KernelArguments
 from rttune.audit.configuration import NEXT_ARGUMENTS, Difference
+from rttune.audit.own_changes import Act, OwnChanges, act_on_argument
 from rttune.audit.results import EXIT_FINDINGS, EXIT_INCOMPLETE, EXIT_OK, Audit
 from rttune.facts.attributes import same_value
+from rttune.facts.cmdline import parse_argument
+from rttune.facts.cpuset import parse_list
 from rttune.facts.kernel import named_realtime
 from rttune.facts.sysctl_files import configured_sysctls
 
 NEXT_KERNEL = "default boot entry"
+_NOT_THERE = "(not there)"
 
 
 class State(NamedTuple):
@@ -28,6 +33,7 @@ class Drifted(NamedTuple):
     new: str
     suspect: str | None
     detail: str = ""
+    act: Act | None = None  # then the suspect is no guess
 
 
 class Drift(NamedTuple):
@@ -54,16 +60,20 @@ class Drift(NamedTuple):
         return EXIT_INCOMPLETE if blind else EXIT_OK
 
 
-def find_drift(baseline: State, now: State) -> Drift:
+def find_drift(baseline: State, now: State, own: OwnChanges) -> Drift:
     values = config.changed_values(baseline.values, now.values)
     subjects = {change.subject for change in values}
     if config.KERNEL in subjects:
         values = [change for change in values if change.subject != config.BUILD]
-    changes = [_value_drift(change, subjects, now) for change in values]
+    changes = [
+        part
+        for change in values
+        for part in _put_down(_value_drift(change, subjects, now), now, own)
+    ]
     changes += _planted_sysctls(baseline, now, subjects)
     checks = _unseen_checks(baseline.statuses, now.statuses)
     changes += [
-        _check_drift(change, changes, now)
+        _by(_check_drift(change, changes, now), _act_on_check(change, changes, baseline, now, own))
         for change in config.changed_verdicts(baseline.statuses, now.statuses, checks)
     ]
     one_sided = baseline.values.keys() ^ now.values.keys()
@@ -88,7 +98,7 @@ def _value_drift(change: Difference, subjects: set[str], now: State) -> Drifted:
         if not gone and not come:
             gone, come = old, new  # Only their order differs, which decides between repeats.
         return Drifted(
-            subject, gone or "(not there)", come or "(not there)", "the boot loader's configuration"
+            subject, gone or _NOT_THERE, come or _NOT_THERE, "the boot loader's configuration"
         )
     if subject == NEXT_KERNEL:
         if named_realtime(old) and not named_realtime(new):
@@ -110,6 +120,52 @@ def _value_drift(change: Difference, subjects: set[str], now: State) -> Drifted:
     }
     path = config.setting_paths(now.audit).get(subject)
     return Drifted(*change, _writer_of(path, new, subjects, now) if path else suspects.get(subject))
+
+
+def _by(change: Drifted, act: Act | None) -> Drifted:
+    return change._replace(suspect=str(act), act=act) if act else change
+
+
+def _put_down(change: Drifted, now: State, own: OwnChanges) -> Iterator[Drifted]:
+    """A kernel line comes apart into the words of each act, and those of others."""
+    subject = change.subject
+    if subject in (config.ARGUMENTS, NEXT_ARGUMENTS):
+        acts = own.running_arguments if subject == config.ARGUMENTS else own.next_arguments
+        parts: dict[Act | None, tuple[list[str], list[str]]] = {}
+        reordered = set(change.old.split()) == set(change.new.split())
+        for side, line in enumerate((change.old, change.new)):
+            for word in line.split() if line != _NOT_THERE else ():
+                act = None if reordered else act_on_argument(acts, word, gone=side == 0)
+                parts.setdefault(act, ([], []))[side].append(word)
+        for act, sides in parts.items():
+            gone, come = (" ".join(words) or _NOT_THERE for words in sides)
+            yield _by(change._replace(old=gone, new=come), act)
+    elif subject in ("online CPUs", "real-time CPUs"):
+        cpus = sorted(parse_list(change.old) ^ parse_list(change.new))
+        switched = [own.offline_or_online.get(cpu) for cpu in cpus]
+        yield _by(change, switched[-1] if switched and all(switched) else None)
+    else:
+        yield _by(change, own.settings.get(config.setting_paths(now.audit).get(subject, subject)))
+
+
+def _act_on_check(
+    change: Difference, values: list[Drifted], baseline: State, now: State, own: OwnChanges
+) -> Act | None:
+    result, paths = now.audit.result(change.subject), config.setting_paths(now.audit)
+    if settings := [value for value in values if paths.get(value.subject) in result.check.reads]:
+        return settings[0].act
+    fix = (result if result.missed else baseline.audit.result(change.subject)).fix
+    names = {
+        parse_argument(word).name
+        for edit in (fix.changes if fix else ())
+        if isinstance(edit, KernelArguments)
+        for word in (*edit.add, *edit.remove)
+    }
+    for value in values:
+        words = f"{value.old} {value.new}".split() if value.subject == config.ARGUMENTS else ()
+        if any(parse_argument(word).name in names for word in words):
+            return value.act
+    return (own.given_up if result.missed else own.fixed).get(change.subject)
 
 
 def _only_in(line: str, other: str) -> str:
@@ -149,10 +205,10 @@ def _check_drift(change: Difference, values: list[Drifted], now: State) -> Drift
     if value := next(own, None):
         suspect = value.suspect
     elif layer == "services":
-        suspect = next((v.suspect for v in values if v.subject == name), None)
+        suspect = next((v.suspect for v in values if v.subject == name and not v.act), None)
     elif layer == "interrupts" and now.values.get("irqbalance") == "running":
         suspect = "irqbalance"
-    elif layer == "boot" and config.ARGUMENTS in subjects:
+    elif layer == "boot" and any(v.subject == config.ARGUMENTS and not v.act for v in values):
         suspect = "the boot loader's configuration"
     elif layer in ("kernel", "boot"):
         suspect = "a new kernel" if config.KERNEL in subjects else None

@@ -5,6 +5,14 @@ from typing import Literal
 from typing_extensions import TypedDict
 
 from rttune.audit.drift import Drift
+from rttune.audit.own_changes import ActKind
+
+
+class ActDocument(TypedDict):
+    kind: ActKind
+    id: int
+    time: str
+    profile: str
 
 
 class DriftedDocument(TypedDict):
@@ -13,6 +21,7 @@ class DriftedDocument(TypedDict):
     new: str
     suspect: str | None
     detail: str | None
+    by_rttune: ActDocument | None
 
 
 class DriftDocument(TypedDict):
@@ -35,9 +44,16 @@ def drift_document(drift: Drift) -> DriftDocument:
         stale_sign_off=drift.stale_sign_off,
         changes=[
             DriftedDocument(
-                subject=subject, old=old, new=new, suspect=suspect, detail=detail or None
+                subject=subject,
+                old=old,
+                new=new,
+                suspect=suspect,
+                detail=detail or None,
+                by_rttune=ActDocument(kind=act.kind, id=act.id, time=act.time, profile=act.profile)
+                if act
+                else None,
             )
-            for subject, old, new, suspect, detail in drift.changes
+            for subject, old, new, suspect, detail, act in drift.changes
         ],
         not_compared=drift.unseen,
     )

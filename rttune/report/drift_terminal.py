@@ -19,7 +19,8 @@ def drift_page(drift: Drift) -> Page:
         by_suspect[change.suspect].append(change)
     for suspect, changes in sorted(by_suspect.items(), key=lambda group: group[0] is None):
         page.blank()
-        page.paragraph(f"Probably by {suspect}" if suspect else "By an unknown hand", "bold")
+        by = "By" if changes[0].act else "Probably by"
+        page.paragraph(f"{by} {suspect}" if suspect else "By an unknown hand", "bold")
         for change in changes:
             page.hanging([("  - ", "dim")], f"{change.subject}: {change.old} -> {change.new}")
             if change.detail:
