@@ -14,6 +14,7 @@ from rttune.workflows.runs import store_run
 from rttune.workflows.sweeping.store import store_sweep
 from tests.support.campaigns import Rig
 from tests.support.cli import run
+from tests.support.grub import CONFIG
 from tests.support.loaders import LOADERS
 from tests.support.power_cut import Disk
 from tests.support.runs import make_run
@@ -126,6 +127,14 @@ def test_a_rollback_after_a_kernel_update(box, disk_at, loader):
     assert "finished" in safely(host, disk_at(host.root), apply, host, *CHECKS)
     host.loader.update_kernel("6.99.0-1-rt-amd64")
     assert "rolled-back" in safely(host, disk_at(host.root), rollback, host)
+
+
+def test_a_file_that_was_put_back_by_hand_is_synced_before_it_is_marked(host, disk_at):
+    original = host.read_bytes(CONFIG)
+    apply(host, *CHECKS)
+    disk = disk_at(host.root)
+    host.box.write(CONFIG, original)
+    assert "undone" in safely(host, disk, rollback, host)
 
 
 def test_a_campaign(host, disk_at, tmp_path, monkeypatch):

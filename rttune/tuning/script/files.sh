@@ -42,7 +42,9 @@ write_record() {
 record_file() {
     local backup
     last_record
-    [ "$LAST" -gt 0 ] || echo "$BOOT_ID" >"$STATE/files/boot-id" || cannot_record
+    if [ "$LAST" = 0 ]; then
+        echo "$BOOT_ID" >"$STATE/files/boot-id" && run sync "$STATE/files/boot-id" || cannot_record
+    fi
     LAST=$((LAST + 1)) backup=$STATE/files/$LAST.old
     look_at "$ROOT$1"
     rm -f "$backup"
@@ -53,9 +55,16 @@ record_file() {
     case $1 in /etc/systemd/*) RELOAD_SYSTEMD=yes ;; esac
 }
 
+# Make a file, or its absence, outlast a power cut.
+sync_path() {
+    [ -L "$1" ] || [ ! -f "$1" ] || run sync "$1" || return
+    [ ! -d "${1%/*}" ] || run sync "${1%/*}"
+}
+
 make_parents() {
     [ ! -d "$ROOT${1%/*}/" ] || return 0
-    make_parents "${1%/*}" && record_file "${1%/*}" directory && mkdir -m 755 "$ROOT${1%/*}"
+    make_parents "${1%/*}" && record_file "${1%/*}" directory && mkdir -m 755 "$ROOT${1%/*}" &&
+        sync_path "$ROOT${1%/*}"
 }
 
 # A file is built beside its place and renamed, so that a power cut leaves the old or the new.
@@ -89,7 +98,7 @@ put() {
     record_file "$path" "$wanted"
     rm -f "$file.rttune-new"
     case $wanted in
-    absent) rm -f "$file" ;;
+    absent) rm -f "$file" && sync_path "$file" ;;
     link*) ln -s "${wanted#link }" "$file.rttune-new" && swap_in "$file" ;;
     *)
         build_file "$file" "$@" && look_at "$file.rttune-new" && [ "$CONTENT" = "$wanted" ] &&
@@ -103,13 +112,17 @@ put() {
 
 # undo_files [OLDEST NUMBER TO KEEP]
 undo_files() {
-    local number entry
+    local number entry path
     last_record
     number=$LAST SOURCE_STAYS=no
     while [ "$number" -gt "${1:-0}" ]; do
         entry=$STATE/files/$number number=$((number - 1))
         [ -e "$entry" ] || continue
-        if undo_file "$entry"; then rm -f "$entry" "$entry.old"; fi
+        undo_file "$entry" || continue
+        read -r path <"$entry"
+        # The record must not go from the disk before the change does.
+        sync_path "$ROOT$path" || { failed "cannot sync $path" || continue; }
+        rm -f "$entry" "$entry.old"
     done
 }
 
@@ -144,7 +157,7 @@ undo_file() {
         note "$path stays: other files are in it now"
         return
         ;;
-    absent:*) rm -f "$file" && run sync "${file%/*}" ;;
+    absent:*) rm -f "$file" ;;
     link*) ln -s "${before#link }" "$file.rttune-new" && swap_in "$file" ;;
     *)
         copy "$1.old" "$file.rttune-new" && look_at "$file.rttune-new" &&
@@ -178,6 +191,7 @@ note_generated() {
     { read -r path && read -r _ && read -r _ && read -r before; } <"$STATE/files/$NUMBER"
     # grub-mkconfig leaves this behind when it fails.
     rm -f "$ROOT$path.new"
+    sync_path "$ROOT$path" || failed "cannot sync $path"
     look_at "$ROOT$path"
     write_record "$NUMBER" "$path" "$CONTENT" "$GENERATOR" "$before"
 }
