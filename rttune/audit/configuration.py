@@ -7,7 +7,7 @@ import re
 from collections.abc import Callable, Collection, Mapping
 from contextlib import suppress
 from functools import partial
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from rttune.audit.knobs import setting_name
 from rttune.audit.results import Audit
@@ -20,7 +20,7 @@ from rttune.facts.owners import tuned_profiles
 from rttune.facts.services import service
 from rttune.host.allowlist import is_wildcard
 from rttune.host.base import NoEvidence
-from rttune.host.redaction import REDACTED, redact_assignments
+from rttune.host.redaction import REDACTED, public_line
 
 KERNEL, ARGUMENTS, DRIVERS = "kernel", "kernel arguments", "network drivers"
 BUILD, NEXT_ARGUMENTS = "kernel build", "arguments of the next boot"
@@ -52,15 +52,26 @@ class Difference(NamedTuple):
 
 
 def relevant_arguments(line: str) -> str:
-    arguments = parse_cmdline(redact_assignments(line)).arguments
+    arguments = parse_cmdline(public_line(line)).arguments
     return " ".join(word.text for word in arguments if not _IDENTITY.fullmatch(word.name))
 
 
+def with_public_arguments(values: Mapping[str, Any]) -> dict[str, Any]:
+    """A stored configuration, as it would be recorded now."""
+    return {
+        key: relevant_arguments(str(value)) if key == ARGUMENTS else value
+        for key, value in values.items()
+    }
+
+
 def _comparable_arguments(old: str, new: str) -> list[str]:
-    """Both lines, without the arguments that are redacted in either."""
-    lines = [parse_cmdline(line).arguments for line in (old, new)]
-    hidden = {word.name for line in lines for word in line if REDACTED in word.text}
-    return [" ".join(word.text for word in line if word.name not in hidden) for line in lines]
+    """Both lines, without the values that either hides. A stored one may hold any value."""
+    lines = [parse_cmdline(relevant_arguments(line)).arguments for line in (old, new)]
+    hidden = {word.name for line in lines for word in line if REDACTED in (word.value or "")}
+    return [
+        " ".join(f"{word.name}={REDACTED}" if word.name in hidden else word.text for word in line)
+        for line in lines
+    ]
 
 
 def _running_arguments(facts: Facts) -> str:

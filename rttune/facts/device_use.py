@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterable
 from rttune.facts.base import Facts, fact
 from rttune.facts.locality import NET, pci_addresses_behind
 from rttune.facts.network import IPV4_ROUTES, IPV6_ROUTES, default_route_interfaces
+from rttune.host.redaction import SYSTEM_MOUNT
 
 BLOCK = "/sys/class/block"
 
@@ -107,8 +108,12 @@ def _mounts(facts: Facts) -> list[tuple[str, str]]:
 
 @fact
 def mounted_functions(facts: Facts) -> dict[str, str]:
-    """Each function under a mounted filesystem, with a mount point."""
-    return _functions_of(facts, _mounts(facts))
+    """Each function under a mounted filesystem, with the system's mount point or the device."""
+    uses = [
+        (source, place if re.fullmatch(SYSTEM_MOUNT, place) else f"on {source}")
+        for source, place in _mounts(facts)
+    ]
+    return _functions_of(facts, uses)
 
 
 @fact

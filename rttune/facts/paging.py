@@ -4,6 +4,7 @@ import re
 
 from rttune.facts.attributes import selected
 from rttune.facts.base import Facts, fact
+from rttune.host.redaction import SYSTEM_SWAP
 
 THP = "/sys/kernel/mm/transparent_hugepage"
 SWAPS = "/proc/swaps"
@@ -36,7 +37,7 @@ def parse_swaps(text: str) -> tuple[str, ...]:
     header, *rows = [line.split() for line in text.split("\n")]
     if header[:1] != ["Filename"] or any(len(row) < 5 for row in rows):
         raise ValueError("it is not a table of swap areas")
-    return tuple(row[0] for row in rows)
+    return tuple(row[0] if re.fullmatch(SYSTEM_SWAP, row[0]) else "a file" for row in rows)
 
 
 @fact

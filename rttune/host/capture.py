@@ -2,6 +2,7 @@
 
 import io
 import posixpath
+import re
 import stat
 import tarfile
 import time
@@ -12,7 +13,8 @@ from typing import Literal, NamedTuple
 from rttune.host import dump, observations
 from rttune.host.allowlist import Allowlist, components, is_wildcard
 from rttune.host.base import Host, NoEvidence, NotCaptured, Unreadable
-from rttune.host.redaction import redact_file
+from rttune.host.filters import kept_content
+from rttune.host.filters.tables import TELLING_UNIT
 
 Compression = Literal["", "gz", "bz2", "xz"]
 _MAX_LINKS = 40
@@ -29,6 +31,7 @@ class Capture:
 
     def __init__(self, host: Host, allowlist: Allowlist) -> None:
         self._host = host
+        self._patterns = frozenset(allowlist.patterns)
         self._entries: dict[str, _Entry] = {}
         self._listings: dict[str, list[str]] = {}
         self.unreadable: dict[str, str] = {}
@@ -90,6 +93,8 @@ class Capture:
                 if real not in self._listings:
                     self._listings[real] = self._host.listdir(real or "/")
                 names = [name for name in self._listings[real] if fnmatchcase(name, rest[0])]
+                if asked.startswith("/sys/fs/cgroup"):
+                    names = [name for name in names if not re.fullmatch(TELLING_UNIT, name)]
             found = {name: self._enter(real, name) for name in names}
         except NotCaptured:
             return
@@ -131,7 +136,8 @@ class Capture:
             if content is None:
                 del self._entries[real]
             else:
-                self._entries[real] = entry._replace(content=redact_file(asked, content))
+                kept = kept_content(asked, content, self._patterns.__contains__)
+                self._entries[real] = entry._replace(content=kept)
 
     def _observe(self, name: str) -> None:
         path = f"{dump.OBSERVED}/{name}"

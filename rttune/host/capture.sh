@@ -5,8 +5,9 @@
 #   ssh cell7 sh -s -- - <capture.sh >cell7.tar.gz   - is standard output
 #   rttune audit --from cell7.tar.gz                 anywhere else
 #
-# It changes no setting, reads only the paths under "allowlist" below, and takes secrets out before
-# anything is stored. Without root it records what it could not read, and those checks are unknown.
+# It changes no setting, reads only the paths under "allowlist" below, and stores of them only the
+# lines and values under "filters". Without root it records what it could not read, and those checks
+# are unknown.
 # It cannot count system management interrupts, and it leaves out names that hold a line break.
 #
 # RTTUNE_STATE_DIR is rttune's state directory. RTTUNE_CAPTURE_ROOT is a folder that stands for /.
@@ -27,7 +28,7 @@ choose_output() {
         *.xz | *.bz2) fail "This script compresses only with gzip." "Name a .tar.gz or a .tar file." ;;
         *.tar) compress='cat' ;;
     esac
-    for program in awk cat chmod id mkdir mktemp mv rm sh sleep stat tar tr xargs "$compress"; do
+    for program in awk cat chmod gzip id mkdir mktemp mv rm sh sleep stat tar tr xargs; do
         command -v "$program" >/dev/null || fail "$program is not on PATH." "Install it, or busybox."
     done
     output=$1
@@ -133,6 +134,7 @@ main() {
             printf '%s\n' "$FORMAT" >"$work/stage/rttune/format" &&
             printf '\n%s\n' "$MARK" >"$work/mark" &&
             allowlist >"$work/patterns" &&
+            filters >"$work/filters" &&
             observations >"$work/stage/rttune/allowlist" &&
             awk_program >"$work/capture.awk"
     } || fail "Cannot write in $work." "Set TMPDIR to a folder with room."

@@ -1,88 +1,96 @@
-# Taking secrets out of the few files that can hold them, as rttune's own snapshot does.
+# Keeping of each file what a check needs, as rttune's own snapshot does. The patterns are in the
+# table that "filters" prints.
 
-function start_redaction() {
-    LETTERS = "a-zA-Z0-9_\200-\376"
-    SPACE = " \t\n\r\f\v"
+function start_redaction(    line, row) {
     HIDDEN = ENVIRON["REDACTED"]
-    SECRET_KEY = shared_pattern("SECRET_KEY")
-    ANY_KEY = "^(" SECRET_KEY "|" shared_pattern("SHORT_KEY") ")=$"
-    QEMU_KEPT = "^(" shared_pattern("QEMU_KEPT") ")$"
-}
-
-function shared_pattern(name,    pattern) {
-    pattern = ENVIRON[name]
-    gsub(/\\w/, LETTERS, pattern)
-    gsub(/\(\?:/, "(", pattern)
-    return pattern
-}
-
-function hide_assignments(text,    done, key) {
-    while (match(text, "[" LETTERS ".-]+=")) {
-        key = tolower(substr(text, RSTART, RLENGTH))
-        done = done substr(text, 1, RSTART + RLENGTH - 1)
-        text = substr(text, RSTART + RLENGTH)
-        if (key ~ ANY_KEY && match(text, "^(\"[^\"]*\"?|'[^']*'?|[^" SPACE "\"']+)")) {
-            done = done HIDDEN
-            text = substr(text, RLENGTH + 1)
+    while ((getline line <(ENVIRON["work"] "/filters")) > 0) {
+        split(line, row, "\t")
+        gsub(/\\t/, "\t", row[3]); gsub(/\\n/, "\n", row[3]); gsub(/\\r/, "\r", row[3])
+        gsub(/\\f/, "\f", row[3]); gsub(/\\v/, "\v", row[3])
+        if (row[1] == "pattern") PATTERN[row[2]] = row[3]
+        else if (row[1] == "file") {
+            FILTER[++FILTERS] = row[2]
+            FILTERED[FILTERS] = "^(" row[3] ")$"
+        } else if (row[1] == "words") KEPT_WORDS["^(" row[2] ")$"] = "^(" row[3] ")$"
+        else {
+            RULE[row[2], ++RULES[row[2]]] = "^(" row[3] ")"
+            RESULT[row[2], RULES[row[2]]] = row[4]
         }
     }
-    return hide_logins(done text)
 }
 
-function hide_logins(text,    done, lead, secret) {
-    while (match(text, /:\/\/|iscsi:|\?/)) {
-        lead = substr(text, RSTART, RLENGTH)
-        done = done substr(text, 1, RSTART + RLENGTH - 1)
-        text = substr(text, RSTART + RLENGTH)
-        if (lead == "?") secret = "^[" LETTERS "%.-]+=[^" SPACE "\"']+"
-        else secret = "^[^" SPACE (lead == "://" ? "/" : "@") "]+@"
-        if (match(text, secret)) {
-            done = done HIDDEN
-            text = substr(text, RLENGTH + (lead == "?"))
-        } else if (lead == "iscsi:") {
-            # Its colon may begin "://".
-            done = substr(done, 1, length(done) - 1)
-            text = ":" text
-        }
+function is(name, text) {
+    # busybox compiles a pattern anew each time.
+    if (!((name, text) in IS)) IS[name, text] = text ~ ("^(" PATTERN[name] ")$")
+    return IS[name, text]
+}
+
+function starts(name, text) {
+    return match(text, "^(" PATTERN[name] ")")
+}
+
+function unquoted(word) {
+    gsub(/["'\\]/, "", word)
+    return word
+}
+
+function public_argument(word, named,    plain, at, value) {
+    plain = unquoted(word)
+    if (plain == "" || is("HARMLESS", plain)) return word
+    at = index(plain, "=")
+    value = substr(plain, at + 1)
+    if (!named || !at || value ~ /^=*$/ || !is("ARGUMENT_NAME", substr(plain, 1, at - 1)))
+        return HIDDEN
+    return is("SWITCH", value) ? word : substr(plain, 1, at) HIDDEN
+}
+
+function public_line(line, named,    kept, word, in_quotes) {
+    while (match(line, PATTERN["KERNEL_WORD"])) {
+        kept = kept substr(line, 1, RSTART - 1)
+        word = substr(line, RSTART, RLENGTH)
+        line = substr(line, RSTART + RLENGTH)
+        kept = kept public_argument(word, named && !in_quotes)
+        in_quotes = (in_quotes + gsub(/'/, "", word)) % 2
     }
-    return done text
+    return kept line
 }
 
-function hide_rest_of_line(line,    lower) {
+function line_by_rules(filter, line, ending,    lower, i, result, head) {
     lower = tolower(line)
-    if (match(lower, "^[ \t#;]*password[" LETTERS "]*[ \t]") ||
-        match(lower, "^[ \t#;]*menu[ \t]+(master[ \t]+)?passwd[ \t]") ||
-        lower ~ ("^[ \t#;]*cryptomount[^" LETTERS "]") && match(lower, "[ \t](-p|--password)") ||
-        match(lower, "^[ \t#;]*" SECRET_KEY "([ \t]+=|=[ \t])"))
-        return substr(line, 1, RSTART + RLENGTH - 1) HIDDEN
-    return line
-}
-
-function hide_qemu_fields(word,    done, field) {
-    field = "(data|iv|mac|serial|wwn|uuid|password[" LETTERS "-]*)(=|\"[" SPACE "]*:[" SPACE "]*\")"
-    while (match(" " tolower(word), "[^" LETTERS "]" field)) {
-        done = done substr(word, 1, RSTART + RLENGTH - 2) HIDDEN
-        word = substr(word, RSTART + RLENGTH - 1)
-        match(word, /^(,,|\\.|[^,"\\])*\\?/)
-        word = substr(word, RLENGTH + 1)
-    }
-    return done word
-}
-
-function qemu_command_line(text,    words, count, i, word, kept) {
-    count = split_at(text, words, NUL)
-    kept = words[1]
-    for (i = 2; i <= count; i++) {
-        word = words[i]
-        if (word !~ ("^(--?[" LETTERS "-]+)?$")) {
-            if (words[i - 1] !~ QEMU_KEPT) word = word == "none" ? word : HIDDEN
-            else if (word ~ /^(qom-type=)?secret/) word = "secret"
-            else if (word ~ ("^[{].*\"qom-type\"[" SPACE "]*:[" SPACE "]*\"secret")) word = "secret"
-            else word = hide_qemu_fields(word)
+    for (i = 1; i <= RULES[filter]; i++) if (match(lower, RULE[filter, i])) {
+        if ((result = RESULT[filter, i]) ~ /^&/) {
+            head = substr(line, 1, RLENGTH)
+            line = substr(line, RLENGTH + 1)
+            result = substr(result, 2)
         }
-        kept = kept NUL word
+        if (result == "%\"") sub(/"$/, "", line)
+        if (result ~ /^%/) result = public_line(line, 1) substr(result, 2)
+        return head result ending
     }
-    return kept
+    return ""
+}
+
+function sysctl_line(line,    key) {
+    if (!starts("SYSCTL_SETTING", line)) return ""
+    key = substr(line, 1, RLENGTH)
+    gsub(/[ \t\r=]/, "", key)
+    sub(/^-/, "", key)
+    if (key !~ /^[^.]*\//) gsub(/[.]/, "/", key)
+    if (match(line, /[#;]/)) line = substr(line, 1, RSTART)
+    return ("/proc/sys/" key) in ALLOWED ? line "\n" : ""
+}
+
+function without_comments(text,    kept, size, at) {
+    if (index(text, NUL)) return text
+    while (match(text, /["'#]/)) {
+        kept = kept substr(text, 1, RSTART - 1)
+        text = substr(text, RSTART)
+        if (text ~ /^("""|''')/ && (at = index(substr(text, 4), substr(text, 1, 3)))) size = at + 5
+        else size = match(text, /^("(\\.|[^"\\\n])*"|'[^'\n]*'|#[^\r\n]*)/) ? RLENGTH : 1
+        if (text !~ /^#/) kept = kept substr(text, 1, size)
+        text = substr(text, size + 1)
+    }
+    return kept text
 }
 
 # split() of busybox takes a line break for a separator too.
@@ -95,73 +103,72 @@ function split_at(text, parts, separator,    count, at) {
     return count
 }
 
-function libvirt_devices(text,    at, pieces, count, i, piece, kept, pair, attribute) {
-    while ((at = index(text, "<!--")) > 0) {
-        kept = kept substr(text, 1, at - 1)
-        text = substr(text, at + 4)
-        text = (at = index(text, "-->")) > 0 ? substr(text, at + 3) : ""
-    }
-    count = split_at(kept text, pieces, "<")
-    kept = ""
-    attribute = "[ \t\r\n](type|managed|domain|bus|slot|function)=[\"'][a-zA-Z0-9]*[\"']"
-    for (i = 2; i <= count; i++) {
-        piece = pieces[i]
-        if (!match(piece, "^(/?(hostdev|interface|source)|address)[ \t\r\n/>]")) continue
-        kept = kept "<" substr(piece, 1, RLENGTH - 1)
-        if ((at = index(piece, ">")) > 0) piece = substr(piece, 1, at - 1)
-        while (match(piece, attribute)) {
-            pair = substr(piece, RSTART + 1, RLENGTH - 1)
-            piece = substr(piece, RSTART + RLENGTH)
-            gsub(/"/, "'", pair)
-            kept = kept " " pair
-        }
-        kept = kept ">\n"
-    }
-    return kept
-}
-
 function joined(row, count, separator,    i, line) {
     for (i = 1; i <= count; i++) line = line row[i] (i < count ? separator : "\n")
     return line
 }
 
-function filter_of(path) {
-    if (path ~ /^\/proc\/(cmdline|cpuinfo|mounts|net\/route|net\/ipv6_route|timer_list)$/)
-        return substr(path, 7)
-    if (path == "/proc/self/mounts") return "mounts"
-    if (path ~ /^\/proc\/[0-9]+\/cmdline$/) return "qemu"
-    if (path ~ /^\/etc\/libvirt\//) return "libvirt"
-    if (path ~ /^\/(etc|boot|efi)\// && path !~ /^\/(etc\/rttune\/|boot\/config-)/) return "settings"
-    if (path ~ /^\/(usr|run)\/(.*\/)?(sysctl\.d\/.*|kernel\/cmdline)$/) return "settings"
-    return ""
+function mount_line(row,    disk, needed) {
+    disk = is("BLOCK_DEVICE", row[1])
+    needed = row[3] == "hugetlbfs" || is("SYSTEM_MOUNT", row[2])
+    if (!disk && !needed) return ""
+    return (disk ? row[1] : row[3]) " " (needed ? row[2] : "/" HIDDEN) " " row[3] " " \
+        substr(row[4], 1, 2) \
+        (match(row[4], /,pagesize=[0-9]+[KMG]/) ? substr(row[4], RSTART, RLENGTH) : "") " 0 0\n"
+}
+
+function cgroup_line(line,    parts, count, i, kept) {
+    count = split_at(line, parts, "/")
+    for (i = 1; i <= count; i++)
+        kept = kept (i > 1 ? "/" : "") (is("TELLING_UNIT", parts[i]) ? HIDDEN : parts[i])
+    return kept
+}
+
+function filter_of(path,    i) {
+    # Most files are these, which no filter is for.
+    if (path ~ /^\/(sys|proc\/irq)\/|^\/proc\/.*\/stat(us)?$/) return "whole"
+    for (i = 1; i <= FILTERS; i++) if (path ~ FILTERED[i]) return FILTER[i]
+    return "whole"
 }
 
 function filter_line(filter, line, ending, number,    row, count) {
-    if (filter == "settings") return hide_rest_of_line(line) ending
-    if (filter == "cpuinfo") return line ~ /^Serial/ ? "" : line ending
-    if (filter == "timer_list") return line ~ /^[ \t]*\.resolution:/ ? line ending : ""
-    if (filter == "net/route" && number == 1) return line "\n"
+    if (filter in RULES) return line_by_rules(filter, line, ending)
+    if (filter == "sysctl") return sysctl_line(line)
+    if (filter == "cgroups") return cgroup_line(line) ending
+    if (filter == "ipv4-routes" && number == 1) return line "\n"
     count = split(line, row, " ")
-    if (filter == "mounts" && count > 3)
-        return (row[1] ~ /^\/dev\// ? row[1] : row[3]) " " row[2] " " row[3] " " \
-            substr(row[4], 1, 2) " 0 0\n"
-    if (filter == "net/route" && count > 7) {
+    if (filter == "mounts" && count > 3) return mount_line(row)
+    if (filter == "ipv4-routes" && count > 7) {
         row[2] = row[3] = "00000000"
         return joined(row, count, "\t")
     }
-    if (filter == "net/ipv6_route" && count > 9 && row[1] !~ /^(fe80|ff)/) {
+    if (filter == "ipv6-routes" && count > 9 && row[1] !~ /^(fe80|ff)/) {
         row[1] = row[3] = row[5] = "00000000000000000000000000000000"
         return joined(row, count, " ")
     }
     return ""
 }
 
-function redact(path, text,    filter, lines, count, i, kept) {
-    if ((filter = filter_of(path)) == "") return text
-    if (filter == "cmdline") return hide_assignments(text)
+function kept_content(filter, text,    lines, count, i, kept, piece) {
+    if (filter == "whole" || text == "") return text
+    if (filter == "unvetted") return "# " HIDDEN "\n"
+    if (filter == "kernel-line") return public_line(text, 1)
     if (filter == "qemu") return qemu_command_line(text)
     if (filter == "libvirt") return libvirt_devices(text)
+    if (filter == "toml") return without_comments(text)
+    if (filter == "script" || filter == "grub-defaults") return script(text, filter != "script")
+    if (filter == "banner") {
+        gsub(PATTERN["BUILDER"], "(" HIDDEN ")", text)
+        return text
+    }
     count = split(text, lines, "\n")
-    for (i = 1; i <= count; i++) kept = kept filter_line(filter, lines[i], i < count ? "\n" : "", i)
-    return filter == "settings" ? hide_assignments(kept) : kept
+    for (i = 1; i <= count; i++) {
+        piece = piece filter_line(filter, lines[i], i < count ? "\n" : "", i)
+        # Adding each line to a long text would copy it each time.
+        if (length(piece) > 4096) {
+            kept = kept piece
+            piece = ""
+        }
+    }
+    return kept piece
 }

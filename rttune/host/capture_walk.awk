@@ -105,7 +105,8 @@ function list_folders(    last, command, line, job) {
     while ((command | getline line) > 0) {
         if (line == "/") unreadable(job[1], "Permission denied")
         else if (line ~ /^\//) split(LISTING[++LISTED], job, "\n")
-        else if (!index(line, NUL)) descend(job[1] "/" line, job[2], line, job[4] "/" job[3], 0)
+        else if (!index(line, NUL) && !(job[1] ~ /^\/sys\/fs\/cgroup/ && is("TELLING_UNIT", line)))
+            descend(job[1] "/" line, job[2], line, job[4] "/" job[3], 0)
     }
     close(command)
     if (LISTED != last) give_up("sh did not list every folder")
@@ -192,17 +193,35 @@ function copy_binary(real,    copy, problem) {
     problem = first_line("mkdir -p " quoted(parent(copy)) " && cat " quoted("." real) \
         " 2>&1 >" quoted(copy))
     if (problem != "") unreadable(ASKED[real], problem)
+    else if (real ~ /[.]gz$/) filter_packed(ASKED[real], quoted(copy))
     KIND[real] = "stored"
 }
 
-function store(real, text, last_line) {
+function filter_packed(asked, copy,    command, line, plain, damaged) {
+    plain = ENVIRON["work"] "/plain"
+    printf "" >plain
+    command = "gzip -dc <" copy " 2>/dev/null || printf '\\n%s\\n' \"$MARK\""
+    while ((command | getline line) > 0) {
+        if (line == MARK) damaged = 1
+        else printf "%s", line_by_rules("kernel-config", line, "\n") >plain
+    }
+    close(command)
+    close(plain)
+    command = damaged ? "printf damaged" : "gzip <\"$work/plain\""
+    if (first_line(command " >" copy " && echo done") != "done") give_up("cannot pack " asked)
+}
+
+function store(real, text, last_line,    filter) {
     # A task can put a line break and "cat: " in its name, but has no room for more.
     if (last_line ~ /^cat: / && text == last_line "\n" || last_line ~ /^cat: read error: / ||
         index(last_line, "cat: ." real ": ") == 1) {
         if (!unreadable(ASKED[real], last_line)) KIND[real] = ""
         return
     }
-    member(substr(real, 2), "0", MODE[real], redact(ASKED[real], text), "")
+    filter = filter_of(ASKED[real])
+    # Which sysctls are read is known only after the site checks.
+    if (filter == "sysctl") SYSCTLS[real] = text
+    else member(substr(real, 2), "0", MODE[real], kept_content(filter, text), "")
     KIND[real] = "stored"
     follow_up(ASKED[real], text)
 }
@@ -254,6 +273,8 @@ BEGIN {
     }
     walk()
     walk()
+    for (entry in SYSCTLS)
+        member(substr(entry, 2), "0", MODE[entry], kept_content("sysctl", SYSCTLS[entry]), "")
     for (entry in KIND) {
         if (KIND[entry] == "link") member(substr(entry, 2), "2", 511, "", TARGET[entry])
         else if (KIND[entry] ~ /file|special/) member(substr(entry, 2), "0", MODE[entry], "", "")

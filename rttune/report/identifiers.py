@@ -4,7 +4,7 @@ import ipaddress
 import re
 from collections.abc import Iterable
 
-from rttune.host.redaction import REDACTED, redact_assignments
+from rttune.host.redaction import REDACTED
 
 # systemd writes a hyphen in a unit's name as \x2d, and device-mapper doubles it.
 HYPHEN = r"(?:\\x2d|--?)"
@@ -33,6 +33,12 @@ _KINDS = {
     "serial": r"(?:(?<=serial=)|(?<=serialno=)|(?<=serial_number=)|(?<=wwn=)|(?<=wwid=)"
     rf"|(?<=/by-id/)|(?<=initiator=))(?!{REDACTED})[\w.:-]+|\biqn\.\d{{4}}-[\w.:-]+",
 }
+_SECRET_KEY = r"[\w.-]*(?:passw|passphrase|secret|token|credential|psk|apikey|_key|\.key)[\w.-]*"
+_SHORT_KEY = r"(?:[\w.-]*[._-]|root)?(?:pass|pwd?)|key|auth"
+_ASSIGNMENT = re.compile(
+    rf"""(?i)(?<![\w.-])({_SECRET_KEY}|{_SHORT_KEY})=("[^"]*"?|'[^']*'?|[^\s"']+)"""
+)
+_URL_LOGIN = re.compile(r"(?<=://)[^/\s]+(?=@)|(?<=iscsi:)\S+(?=@)|(?<=\?)[\w%.-]+=[^\s\"']+")
 _SECRET_OPTION = re.compile(
     r"""(?i)((?:\bsshpass\s+-p\s*|--(?:password|passphrase|token|secret)\s+))"""
     r"""(?:"[^"]*"|'[^']*'|\S+)"""
@@ -40,7 +46,9 @@ _SECRET_OPTION = re.compile(
 
 
 def without_secrets(text: str) -> str:
-    return _SECRET_OPTION.sub(rf"\1{REDACTED}", redact_assignments(text))
+    """For what people wrote themselves, such as a profile's description, which no list can vet."""
+    text = _URL_LOGIN.sub(REDACTED, _ASSIGNMENT.sub(rf"\1={REDACTED}", text))
+    return _SECRET_OPTION.sub(rf"\1{REDACTED}", text)
 
 
 class Placeholders:

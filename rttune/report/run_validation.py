@@ -13,6 +13,7 @@ from pydantic import (
     model_validator,
 )
 
+from rttune.audit.configuration import with_public_arguments
 from rttune.errors import RttuneError
 from rttune.latency.run import Histogram, Measurement, Run, Setup, Target
 from rttune.latency.spikes.findings import Cause, Kind, Spike, Spikes
@@ -120,6 +121,8 @@ class _Run(_Model):
             for key in ("id", "status")
         ):
             raise ValueError("it must list its checks, each with an id and a status")
+        if audit and isinstance(values := audit.get("configuration"), dict):
+            return audit | {"configuration": with_public_arguments(values)}
         return audit
 
     @model_validator(mode="after")

@@ -13,11 +13,14 @@ from rttune.facts.kernel import OSRELEASE
 from rttune.facts.sysctl_files import SYSCTL_PATTERNS
 from rttune.host import dump, observations, redaction
 from rttune.host.archive import MemoryTree
+from rttune.host.filters.shared import filter_table
 from rttune.host.state import SYSTEM_STATE, state_directory
 from rttune.tuning.boot.plan import boot_config_patterns
 from rttune.tuning.trial import trial_path
 
-_AWK_PARTS = ("capture_tar.awk", "capture_redaction.awk", "capture_walk.awk")
+_AWK_PARTS = tuple(
+    f"capture_{part}.awk" for part in ("tar", "redaction", "scripts", "guests", "walk")
+)
 _ANY_RELEASE = "0.0-any"
 
 
@@ -29,7 +32,6 @@ def capture_script() -> str:
         "SITE_CHECKS": SITE_CHECKS,
         "SAMPLE_S": str(observations.DEFAULT_SAMPLE_S),
         "REDACTED": redaction.REDACTED,
-        **redaction.SHARED_PATTERNS,
     }
     show_units = [
         f"systemctl show --property={observations.UNIT_PROPERTIES}",
@@ -43,6 +45,7 @@ def capture_script() -> str:
         "\n# Of a path that ends in /, only the name is kept. RELEASE is the running kernel's."
         "\n# The command lines of QEMU and the paths of this machine's site checks are added.",
         _printing("allowlist", _patterns()),
+        _printing("filters", filter_table()),
         _printing("observations", (f"{dump.OBSERVED}/{name}" for name in observed)),
         _printing("awk_program", map(_shipped, _AWK_PARTS)),
     ]

@@ -15,7 +15,6 @@ from rttune.audit.profile import Profile, build_profile
 from rttune.audit.profile_files import SHIPPED_PROFILES, load_profile
 from rttune.audit.snapshot_paths import COMMON_PATHS
 from rttune.facts.summary import summarise_host
-from rttune.host.redaction import redact_file
 from rttune.latency.campaign import Campaign
 from rttune.latency.run import Run
 from rttune.report.host_names import HostNames
@@ -88,8 +87,6 @@ def _host_names(files: Mapping[str, bytes], profile: Profile, runs: Sequence[Run
     for path in _HOSTNAMES:
         yield from re.findall(r"(?m)^[^#\s\0][^\n\0]*", _text(files.get(path, b"")))
     yield from _text(files.get(_UNAME, b"")).split()[1:2]
-    # The machine that built the kernel.
-    yield from re.findall(r"@([\w.-]+)\)", _text(files.get("/proc/version", b"")))
     for run in runs:
         yield str(_audited_host(run).get("name") or "")
         if run.setup and run.setup.ssh_target:
@@ -181,9 +178,7 @@ class Redactor:
         if "/efivars/" in path:
             head, value = content[:_EFI_ATTRIBUTE_BYTES], content[_EFI_ATTRIBUTE_BYTES:]
             return head + self.text(value.decode("utf-16-le", "replace")).encode("utf-16-le")
-        return self._file_text(path, _text(redact_file(path, content))).encode(
-            "utf-8", "surrogateescape"
-        )
+        return self._file_text(path, _text(content)).encode("utf-8", "surrogateescape")
 
     def _file_text(self, path: str, text: str) -> str:
         if path in _HOSTNAMES:

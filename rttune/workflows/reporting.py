@@ -9,7 +9,6 @@ from collections.abc import Callable, Mapping, Sequence
 from datetime import datetime, timezone
 from typing import NamedTuple
 
-from rttune.audit.profile import build_profile
 from rttune.audit.results import Audit
 from rttune.errors import RttuneError
 from rttune.host.base import DENIED
@@ -26,7 +25,6 @@ from rttune.report.audit_markdown import ticket_markdown
 from rttune.report.campaign_json import campaign_document
 from rttune.report.evidence import Evidence
 from rttune.report.html.audit import report_html
-from rttune.report.identifiers import without_secrets
 from rttune.report.report_json import report_document
 from rttune.report.run_json import run_document
 from rttune.report.tuning_json import history_document
@@ -97,11 +95,7 @@ def make_report(subject: Subject, runs: Sequence[Run] | None, redact: bool) -> R
 
 
 def _terms(subject: Subject) -> Terms:
-    """A snapshot holds no secrets, so a kernel argument with one would differ from its profile."""
     cpus, profile = subject.case.cpus, subject.case.profile
-    if profile.boot_extra:
-        boot = map_strings(profile.settings["boot"], without_secrets)
-        profile = build_profile(profile.name, profile.settings | {"boot": boot})
     pending = subject.applied.this_boot.pending
     return Terms(profile, cpus.reserved, cpus.source, cpus.from_host, pending)
 

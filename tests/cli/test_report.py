@@ -186,7 +186,8 @@ def test_nothing_planted_is_left_in_a_redacted_report(host, folder, tmp_path):
     plant(host, tmp_path, "zebra-press7")
     plain = report(tmp_path / "plain", host=host)
     before = str(everything_in(tmp_path / "plain")).lower()
-    assert [word for word in PLANTED if word not in before] == []
+    never_kept = ["a4:bb:6d", "2001:db8", "sn998877"]
+    assert [word for word in PLANTED if word not in before] == never_kept
     audit = report(folder, "--redact", host=host)
     found = everything_in(folder)
     assert [(w, n) for w in PLANTED for n in found if w in (n + found[n]).lower()] == []
@@ -194,8 +195,9 @@ def test_nothing_planted_is_left_in_a_redacted_report(host, folder, tmp_path):
     assert run_json("audit", "--from", folder) == audit
     assert audit["host"]["name"] == "REDACTED-host1"
     assert "REDACTED-host1-plc" in found["/proc/500/cmdline"]
-    assert "eth0:REDACTED-mac1" in found["/proc/cmdline"]
-    assert "/sys/class/net/enxREDACTED-mac1" in found
+    assert "ifname=REDACTED " in found["/proc/cmdline"]
+    assert "resume=UUID=REDACTED-uuid1" in found["/proc/cmdline"]
+    assert any(name.startswith("/sys/class/net/enxREDACTED-mac") for name in found)
 
 
 @pytest.mark.parametrize("name", ["lab", "rt", "kvm"])

@@ -1,20 +1,15 @@
 import gzip
 import os
-import random
 import shutil
 import signal
 import stat
-import subprocess
 import tarfile
-import tempfile
-from pathlib import Path
 
 import pytest
 
 from rttune.audit.profile_files import SHIPPED_PROFILES
 from rttune.host import observations
 from rttune.host.base import NotCaptured, Unreadable
-from rttune.host.redaction import redact_file
 from rttune.host.sources import open_dump
 from rttune.workflows.capture_script import capture_script
 from tests.support.box import CPU, Box
@@ -79,54 +74,6 @@ knob = { path = "/proc/sys/vm/swappiness", want = 10 }
 """
 
 
-class Shell:
-    """dash with this machine's programs, or busybox with nothing but its applets."""
-
-    def __init__(self, name, folder):
-        program = shutil.which(name) or pytest.skip(f"{name} is not installed")
-        self.folder, self.bin, self.tmp = folder, folder / "bin", folder / "tmp"
-        self.bin.mkdir()
-        self.tmp.mkdir()
-        self.archive = folder / "script.tar.gz"
-        self.argv, self.path = [program], f"{self.bin}:{os.environ['PATH']}"
-        if name == "busybox":
-            subprocess.run([program, "--install", "-s", self.bin], check=True)
-            self.argv, self.path = [program, "sh"], str(self.bin)
-        self.add_program("systemctl", "echo 'no bus' >&2; exit 1")
-
-    def add_program(self, name, body):
-        (self.bin / name).unlink(missing_ok=True)
-        (self.bin / name).write_text(f"#!/bin/sh\n{body}\n")
-        (self.bin / name).chmod(0o755)
-
-    def run(self, *arguments, root="", env=(), **more):
-        variables = {"PATH": self.path, "TMPDIR": "tmp", "RTTUNE_CAPTURE_ROOT": str(root)}
-        done = subprocess.run(
-            [*self.argv, "-s", "--", *arguments],
-            input=capture_script().encode(),
-            env=variables | dict(env),
-            cwd=self.folder,
-            capture_output=True,
-            check=False,
-            **more,
-        )
-        assert not list(self.tmp.iterdir())
-        return done
-
-    def capture(self, root="", **more):
-        done = self.run(self.archive, root=root, **more)
-        assert (done.returncode, done.stdout) == (0, b""), done.stderr
-        assert done.stderr.decode() == f"Wrote {self.archive}\n"
-        return open_dump(str(self.archive))
-
-
-@pytest.fixture(params=["dash", "busybox"])
-def shell(request):
-    # Not tmp_path, which another user cannot enter.
-    with tempfile.TemporaryDirectory() as folder:
-        yield Shell(request.param, Path(folder))
-
-
 @pytest.fixture
 def busy_box(box):
     for path, text in SECRETS.items():
@@ -165,10 +112,14 @@ def busy_box(box):
     return box
 
 
+def unpacked(name, content):
+    return gzip.decompress(content) if name.endswith(".gz") else content
+
+
 def members(path):
     with tarfile.open(path) as archive:
         return {
-            member.name: (member.mode, archive.extractfile(member).read())
+            member.name: (member.mode, unpacked(member.name, archive.extractfile(member).read()))
             if member.isreg() and not member.name.endswith("FACP")
             else (member.type, member.linkname)
             for member in archive
@@ -211,24 +162,6 @@ def test_this_machine_audits_like_its_native_snapshot(shell, tmp_path):
         audit = ("audit", "--profile", profile, "--skip", moving, "--from")
         native = statuses(run_json(*audit, tmp_path / "native.tar"))
         assert statuses(run_json(*audit, shell.archive)) == native
-
-
-def test_both_redactions_agree_on_random_text(shell, box):
-    words = [
-        *("pw", "Secret", "key", "a", ".", "_", "=", "=", " ", "\t", "\n", '"', "'", "#", "@", "/"),
-        *("://", "iscsi:", "?", "password", "cryptomount", " -p", "mac", ",", "\\", '":"', "-"),
-    ]
-    choose = random.Random(1)
-    texts = ["".join(choose.choices(words, k=14)) for _ in range(400)]
-    files = {f"/etc/sysctl.d/{number}.conf": text for number, text in enumerate(texts)}
-    files["/proc/70/cmdline"] = "qemu" + "".join(f"\0-device\0{text}" for text in texts)
-    box.add_task(70, "qemu-kvm")
-    for path, text in files.items():
-        box.write(path, text.encode())
-    dump = shell.capture(box.root)
-    for path, text in files.items():
-        wanted = redact_file(path, text.encode())
-        assert dump.read_bytes(path).split(b"\0") == wanted.split(b"\0"), text
 
 
 def test_observations_are_stored(shell, box):

@@ -6,7 +6,6 @@ import pytest
 from rttune.audit.profile_files import SHIPPED_PROFILES
 from rttune.host import observations
 from rttune.host.base import NotCaptured, Unreadable
-from rttune.host.redaction import redact_file
 from rttune.host.sources import open_dump
 from tests.support.box import CPU
 from tests.support.cli import run, run_json, statuses
@@ -72,19 +71,3 @@ def test_this_machines_snapshot_audits_like_this_machine(tmp_path):
     steady = ("--skip", "irq.activity,irq.managed,fw.smi,isol.tasks,sched.foreign-rt-tasks,vm,mem")
     live = statuses(run_json("audit", *steady))
     assert statuses(run_json("audit", *steady, "--from", tmp_path / "s.tar.gz")) == live
-
-
-@pytest.mark.parametrize(
-    ("path", "text"),
-    [
-        ("/etc/sysctl.conf", "net.ipv6.conf.all.stable_secret = hunter2"),
-        ("/usr/lib/sysctl.d/9.conf", "net.ipv4.tcp_fastopen_key=hunter2"),
-        ("/boot/extlinux/extlinux.conf", "  MENU MASTER PASSWD hunter2"),
-        ("/boot/grub/grub.cfg", "cryptomount -u 1234 -p 'a hunter2'"),
-        ("/boot/grub/grub.cfg", "password hunter2"),
-        ("/efi/loader/entries/a.conf", "options rd.iscsi.password=hunter2"),
-        ("/proc/cmdline", "rootpw=hunter2 wifi.pwd=hunter2 smb_pass=hunter2"),
-    ],
-)
-def test_secrets_in_configuration_files_are_redacted(path, text):
-    assert b"hunter2" not in redact_file(path, text.encode())

@@ -12,6 +12,7 @@ from rttune.facts.cmdline import CMDLINE, cmdline
 from rttune.facts.cpuinfo import processor
 from rttune.facts.kernel_features import TIMER_LIST
 from rttune.host.base import NoEvidence, NotCaptured
+from rttune.host.redaction import public_line
 from rttune.text import plural, some
 
 RT_RUNTIME = "/proc/sys/kernel/sched_rt_runtime_us"
@@ -92,7 +93,7 @@ def high_res_timers(case: Case) -> Verdict:
         return Fail("built without CONFIG_HIGH_RES_TIMERS", [kernel.config(facts).path])
     if _switched_off(case, "highres"):
         edit = KernelArguments(remove=tuple(one.text for one in cmdline(facts).all("highres")))
-        found = f"{cmdline(facts).shown('highres')} ties timers to the tick"
+        found = f"{public_line(cmdline(facts).shown('highres'))} ties timers to the tick"
         return Fail(found, [CMDLINE], changes=[edit])
     resolution_ns = None
     if not built:

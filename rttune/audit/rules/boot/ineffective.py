@@ -9,6 +9,7 @@ from rttune.audit.verdicts import Fail, Pass, Verdict
 from rttune.facts import isolation, topology
 from rttune.facts.attributes import same_value
 from rttune.facts.cmdline import Argument, cmdline, parse_argument, parse_boot_list, parse_isolcpus
+from rttune.host.redaction import REDACTED, public_line
 from rttune.text import plural, some
 
 _DEAD_NAMES = ("intel.max_cstate", "processor_idle.max_cstate", "kthread_cpus")
@@ -32,11 +33,16 @@ _LAST_WINS = (
 _MODULES = ("kvm.", "kvm_intel.", "kvm_amd.", "rcupdate.", "rcutree.")
 
 
+def _is_public(text: str) -> bool:
+    """Other arguments are not in a snapshot, and must not reach a fix or a script."""
+    return REDACTED not in public_line(text)
+
+
 def _last_wins(argument: Argument) -> bool:
     if argument.name == "nmi_watchdog":
         return argument.value in ("0", "1")
     named = argument.name in _LAST_WINS or argument.name.startswith(_MODULES)
-    return named and argument.value is not None
+    return named and argument.value is not None and _is_public(argument.text)
 
 
 def _has_bad_list(case: Case, argument: Argument) -> bool:
@@ -92,9 +98,11 @@ def ineffective(case: Case) -> Verdict:
     if not problems:
         count = plural(len(line.arguments), "argument")
         return Pass(f"no dead name, bad CPU list or conflicting repeat in {count}")
-    change = KernelArguments(add=tuple(missing), remove=tuple(useless))
+    change = KernelArguments(add=tuple(missing), remove=tuple(filter(_is_public, useless)))
+    manual = [f"correct {some(refused)} in the profile's boot.extra"] if refused else []
+    manual += [f"take {brief(text)} off the line" for text in useless if not _is_public(text)]
     return Fail(
         some(problems, 3),
-        changes=[change] if missing or useless else [],
-        manual=f"correct {some(refused)} in the profile's boot.extra" if refused else None,
+        changes=[change] if change.add or change.remove else [],
+        manual="; ".join(manual) or None,
     )

@@ -6,11 +6,13 @@ from rttune.audit.changes import KernelArguments
 from rttune.audit.rule import Case
 from rttune.audit.verdicts import Fail
 from rttune.facts.cmdline import CMDLINE, Cmdline, cmdline
+from rttune.host.redaction import public_line
 
 _SHOWN_CHARS = 60
 
 
 def brief(text: str) -> str:
+    text = public_line(text)
     return text if len(text) <= _SHOWN_CHARS else f"{text[: _SHOWN_CHARS - 3]}..."
 
 
