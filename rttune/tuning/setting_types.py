@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from rttune.tuning.boot.settings import BOOT_SETTINGS
+from rttune.tuning.boot.files import BOOT_SETTINGS, as_boot_file
 from rttune.tuning.device_settings import PciDriver, VfioModule
 from rttune.tuning.file_settings import File
 from rttune.tuning.kernel_settings import Attribute, IrqCpus, TaskCpus, TaskPolicy, UnitActivity
@@ -15,4 +15,4 @@ _TYPES = {kind.type_name: kind for kind in _ALL}
 
 def setting_from_record(record: dict[str, Any]) -> Setting:
     values = {k: tuple(v) if isinstance(v, list) else v for k, v in record.items() if k != "type"}
-    return _TYPES[record["type"]](**values)
+    return as_boot_file(_TYPES[record["type"]](**values))

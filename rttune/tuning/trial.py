@@ -9,23 +9,28 @@ from rttune.errors import RttuneError
 from rttune.facts import kernel, machine
 from rttune.facts.base import Facts
 from rttune.host.base import Host
-from rttune.host.state import state_directory
-from rttune.tuning.boot.carry_out import trial_steps_to_clear
-from rttune.tuning.boot.plan import TRIAL_MARK
-from rttune.tuning.file_settings import ABSENT, File
+from rttune.tuning.boot.arguments import Edit, combine
+from rttune.tuning.boot.difference import difference
+from rttune.tuning.boot.plan import TRIAL_MARK, next_line, stock_line
+from rttune.tuning.boot.trial_traces import end_trial_steps, trial_path
 from rttune.tuning.steps import Step, file_steps
 
-TRIAL_FORMAT = "rttune.trial/1"
+__all__ = [
+    "Trial",
+    "TrialState",
+    "begin_trial_steps",
+    "end_trial_steps",
+    "read_trial",
+    "trial_path",
+]
+
+TRIAL_FORMAT, _INCREMENT_FORMAT = "rttune.trial/2", "rttune.trial/1"
 TrialState = Literal["staged", "running", "lapsed"]
 
 
 class Trial(NamedTuple):
-    edits: Sequence[KernelArguments]
+    edits: Sequence[KernelArguments]  # all that rttune wants on the stock line
     state: TrialState
-
-
-def trial_path() -> str:
-    return f"{state_directory()}/trial.json"
 
 
 def read_trial(facts: Facts) -> Trial | None:
@@ -34,7 +39,7 @@ def read_trial(facts: Facts) -> Trial | None:
         return None
     try:
         record = json.loads(text)
-        if record["format"] != TRIAL_FORMAT:
+        if record["format"] not in (TRIAL_FORMAT, _INCREMENT_FORMAT):
             raise ValueError(f"its format is {record['format']}")
         edits = [KernelArguments(tuple(add), tuple(remove)) for add, remove in record["edits"]]
         staged = record["boot_id"] == machine.boot_id(facts)
@@ -42,6 +47,8 @@ def read_trial(facts: Facts) -> Trial | None:
         raise RttuneError(
             f"Cannot read {trial_path()}: {error}.", "Use 'rttune rollback --force'."
         ) from None
+    if record["format"] == _INCREMENT_FORMAT:
+        edits = _whole(facts.host, edits)
     if staged:
         return Trial(edits, "staged")
     return Trial(edits, "running" if kernel.booted_with(facts, TRIAL_MARK) else "lapsed")
@@ -56,7 +63,11 @@ def begin_trial_steps(facts: Facts, edits: Sequence[KernelArguments]) -> list[St
     return file_steps(facts.host, "boot", trial_path(), json.dumps(record, indent=1).encode())
 
 
-def end_trial_steps(host: Host) -> list[Step]:
-    if not host.exists(trial_path()):
-        return []
-    return [*trial_steps_to_clear(host), Step("boot", File(trial_path()), ABSENT)]
+def _whole(host: Host, increment: Sequence[KernelArguments]) -> list[KernelArguments]:
+    """Version 1.0.0 stored only what its trial changed in the default line."""
+    added, removed = difference(stock_line(host) or "", next_line(host) or "")
+    words = [one.word for one in added]
+    pool = tuple(word for word in words if "hugepages" in word.partition("=")[0])
+    groups = (*((word,) for word in words if word not in pool), pool)
+    whole = Edit(tuple(one.word for one in removed), groups).then(combine(increment))
+    return [KernelArguments(remove=whole.remove), *map(KernelArguments, whole.groups)]

@@ -51,7 +51,13 @@ class Edit(NamedTuple):
 
     def on_words(self, words: Sequence[str]) -> list[str]:
         old = kernel_part(words)
-        new = [word for word in old if not self.removes(word)]
+        going = {word for word in old if self.removes(word)}
+        # An argument that is already as wanted keeps its place.
+        going -= {one[0] for one in self.groups if len(one) == 1 and self._is_settled(old, one[0])}
+        pool = tuple(word for word in old if "hugepages" in parse_argument(word).name)
+        if pool in self.groups and find_run(old, pool) is not None:
+            going -= set(pool)
+        new = [word for word in old if word not in going]
         for group in self.groups:
             if find_run(new, group) is None:
                 at = _place(new, group)
@@ -61,15 +67,21 @@ class Edit(NamedTuple):
         settled = same and all(find_run(old, group) is not None for group in self.groups)
         return [*(old if settled else new), *words[len(old) :]]
 
+    @staticmethod
+    def _is_settled(words: Sequence[str], word: str) -> bool:
+        return words.count(word) == 1 and find_run(words, [word]) is not None
+
     def on_line(self, line: str) -> str:
-        """The white space around the line stays."""
+        """The white space around the line stays, and so does that in front of each word."""
         words = self.on_words(split_words(line))
         if words == split_words(line):
             return line
         if line.count('"') % 2:
             raise Manual("the command line has a quote that is never closed")
-        start = len(line) - len(line.lstrip()) if line.strip() else 0
-        return line[:start] + " ".join(words) + line[len(line.rstrip()) :]
+        gaps: dict[str, list[str]] = {word: [] for word in words}
+        for word, gap in zip(split_words(line), gaps_of(line), strict=True):
+            gaps.setdefault(word, []).append(gap)
+        return spaced_like(line, words, [(gaps[word] or [" "]).pop(0) for word in words])
 
     def then(self, later: "Edit") -> "Edit":
         kept = (tuple(word for word in group if not later.removes(word)) for group in self.groups)
@@ -77,11 +89,29 @@ class Edit(NamedTuple):
         return Edit(tuple(dict.fromkeys(self.remove + later.remove)), tuple(groups))
 
 
+def gaps_of(line: str) -> list[str]:
+    """The white space in front of each word. That of the first counts as one space."""
+    gaps, end = [], 0
+    for word in split_words(line):
+        start = line.index(word, end)
+        gaps.append(line[end:start] if end else " ")
+        end = start + len(word)
+    return gaps
+
+
+def spaced_like(line: str, words: Sequence[str], gaps: Sequence[str]) -> str:
+    """Other words between the white space that surrounds ``line``."""
+    start = len(line) - len(line.lstrip()) if line.strip() else 0
+    joined = "".join(gap + word for gap, word in zip(gaps, words, strict=True))
+    return line[:start] + joined.lstrip() + line[len(line.rstrip()) :]
+
+
 def _place(words: Sequence[str], group: Sequence[str]) -> int:
     names = [parse_argument(word).name for word in words]
     if parse_argument(group[0]).name == "hugepages" and "hugepagesz" in names:
         return names.index("hugepagesz")
-    return len(words)
+    # kernel-install puts this one last whenever it writes an entry anew.
+    return names.index("systemd.machine_id") if "systemd.machine_id" in names else len(words)
 
 
 def combine(edits: Iterable[KernelArguments]) -> Edit:
@@ -105,19 +135,6 @@ def missing_from(words: Iterable[str], others: Iterable[str]) -> tuple[str, ...]
         if left[key] < 0:
             missing.append(word)
     return tuple(missing)
-
-
-def taken_back(old_line: str, new_line: str, line: str) -> str:
-    """``line`` without the edit that made ``new_line`` of ``old_line``."""
-    old, new, words = map(split_words, (old_line, new_line, line))
-    if words == new:
-        return old_line
-    for word in missing_from(new, old):
-        # The last one, since an earlier hugepages=N may count pages of another size.
-        for place in [n for n, one in enumerate(words) if not missing_from([word], [one])][-1:]:
-            del words[place]
-    removed = missing_from(missing_from(old, new), words)
-    return " ".join(Edit(groups=(removed,) if removed else ()).on_words(words))
 
 
 def for_trial(edit: Edit) -> Edit:

@@ -9,13 +9,13 @@ from rttune.tuning.boot.entries import BlsEntry, read_entries
 from rttune.tuning.boot.grub import Grub
 from rttune.tuning.boot.grub_defaults import DEFAULTS
 from rttune.tuning.boot.grub_menu import expand
+from rttune.tuning.boot.kernel_lines import KERNEL_CMDLINE, VENDOR_CMDLINE, edited, lines_in
 from rttune.tuning.boot.loader import CHECK, Loader, NextBoot, Work
-from rttune.tuning.boot.settings import EntryFile, GrubVariable, OneShotEntry, loader_variable
+from rttune.tuning.boot.settings import OneShotEntry, loader_variable
 from rttune.tuning.boot.systemd_boot_menu import SystemdBootMenu
-from rttune.tuning.boot.text_files import encode, read_text
+from rttune.tuning.boot.text_files import read_text
 from rttune.tuning.steps import Step
 
-KERNEL_CMDLINE, VENDOR_CMDLINE = "/etc/kernel/cmdline", "/usr/lib/kernel/cmdline"
 _ENTRIES = "/boot/loader/entries"
 _KERNELOPTS = {"$kernelopts", "${kernelopts}"}
 
@@ -26,41 +26,36 @@ def _siblings(entries: list[BlsEntry], default: BlsEntry) -> list[BlsEntry]:
     return [entry for entry in ours if entry == default or "rescue" not in entry.id]
 
 
-def _entry_steps(loader: Loader, entry: BlsEntry, edit: Edit, known: list[BlsEntry]) -> list[Step]:
-    if (options := edit.on_line(entry.options)) == entry.options:
-        return []
-    text = entry.with_value("options", options).text
-    setting = EntryFile(
-        entry.path,
-        content=encode(text),
-        old_options=entry.options,
-        new_options=options,
-        known=tuple(one.id for one in known),
-    )
-    steps = loader.write(entry.path, text)
-    return [
-        one._replace(setting=setting) if one.setting.label == entry.path else one for one in steps
-    ]
+def _entry_text(entry: BlsEntry, edit: Edit) -> tuple[str, str]:
+    if not lines_in(entry.path, entry.text):
+        raise Manual(f"{entry.path} has no options line")
+    return entry.text, edited(entry.path, entry.text, edit)
 
 
-def _edit_cmdline_file(loader: Loader, edit: Edit, text: str) -> tuple[Step, ...]:
-    lines = text.splitlines(keepends=True)
-    comments = "".join(line.rstrip("\n") + "\n" for line in lines if line.lstrip().startswith("#"))
-    old = "".join(line for line in lines if not line.lstrip().startswith("#"))
-    new = edit.on_line(old)
-    return () if new == old else loader.write(KERNEL_CMDLINE, comments + new)
+def _for_new_kernels(loader: Loader, default: BlsEntry, edit: Edit) -> dict[str, tuple[str, str]]:
+    """Without either file, kernel-install copies the running line, whatever that holds."""
+    words = Edit(("initrd=*", "systemd.machine_id=*")).on_words(split_words(default.options))
+    own = " ".join(word for word in words if not word.startswith("$"))
+    text = read_text(loader.host, KERNEL_CMDLINE) or read_text(loader.host, VENDOR_CMDLINE)
+    text = text or f"{own}\n"
+    if not lines_in(KERNEL_CMDLINE, text):
+        raise Manual(f"{KERNEL_CMDLINE}, which new kernels take their line from, has no arguments")
+    return {KERNEL_CMDLINE: (text, edited(KERNEL_CMDLINE, text, edit))}
 
 
 def _trial_entry(loader: Loader, default: BlsEntry, options: str) -> Work:
     entry = default.with_value("options", options).with_value("sort-key", "").with_value("id", "")
     entry = entry.with_value("title", "rttune: trial of new kernel arguments")
     steps = loader.write(f"{posixpath.dirname(default.path)}/{TRIAL_ID}.conf", entry.text)
-    if loader.host.exists(KERNEL_CMDLINE) or loader.host.exists(VENDOR_CMDLINE):
-        return Work(steps)
-    warning = (
-        f"Without {KERNEL_CMDLINE}, a kernel installed during the trial may keep its arguments."
-    )
-    return Work(steps, warnings=(warning,))
+    has_file = any(map(loader.actual.exists, (KERNEL_CMDLINE, VENDOR_CMDLINE)))
+    if has_file or _is_indirect(default):
+        return Work(steps=steps)
+    # Else a kernel that is installed during the trial would keep its arguments.
+    return Work(_for_new_kernels(loader, default, Edit()), steps=steps)
+
+
+def _is_indirect(entry: BlsEntry) -> bool:
+    return bool(_KERNELOPTS.intersection(split_words(entry.options)))
 
 
 class Grubby(Grub):
@@ -70,12 +65,7 @@ class Grubby(Grub):
         return "with 'grubby --update-kernel=ALL --remove-args=... --args=...'"
 
     def _default(self) -> BlsEntry:
-        entries = read_entries(self.host, _ENTRIES)
-        if not entries:
-            raise Manual(f"{_ENTRIES} has no entry")
-        choice = self.menu().variables.get("default")
-        named = (e for n, e in enumerate(entries) if choice in (e.id, e.get("title"), str(n)))
-        return next(named, entries[0])
+        return self.menu().bls_default(read_entries(self.host, _ENTRIES))
 
     def next_boot(self) -> NextBoot:
         entry = self._default()
@@ -88,21 +78,23 @@ class Grubby(Grub):
         default, entries = self._default(), read_entries(self.host, _ENTRIES)
         variables = self.menu().variables
         edit = self._beside_variables(default, edit, variables)
-        steps: list[Step] = []
+        files = {}
         if defaults:
-            steps += self.write(DEFAULTS, grub_defaults.edit_in_place(defaults, edit))
-        if text := read_text(self.host, KERNEL_CMDLINE):
-            steps += _edit_cmdline_file(self, edit, text)
-        shared = False
-        for entry in _siblings(entries, default):
-            indirect = bool(_KERNELOPTS.intersection(split_words(entry.options)))
-            shared |= indirect
-            own = Edit(edit.remove) if indirect else edit
-            steps += _entry_steps(self, entry, own, entries if entry == default else [])
-        if shared:
-            setting = GrubVariable(self.beside("grubenv"), "kernelopts")
-            steps.append(self.variable_step(setting, edit.on_line(variables.get("kernelopts", ""))))
-        return Work(tuple(steps))
+            text = grub_defaults.editable(defaults)
+            files[DEFAULTS] = (text, edited(DEFAULTS, text, edit))
+        if read_text(self.host, KERNEL_CMDLINE) or not _is_indirect(default):
+            files |= _for_new_kernels(self, default, edit)
+        siblings = _siblings(entries, default)
+        for entry in siblings:
+            files[entry.path] = _entry_text(
+                entry, Edit(edit.remove) if _is_indirect(entry) else edit
+            )
+        if any(map(_is_indirect, siblings)):
+            text = read_text(self.host, path := self.beside("grubenv"))
+            if not lines_in(path, text):
+                raise Manual(f"the entries use $kernelopts, which {path} does not set")
+            files[path] = (text, edited(path, text, edit))
+        return Work(files)
 
     def _beside_variables(self, entry: BlsEntry, edit: Edit, variables: dict[str, str]) -> Edit:
         """What is left to do, given variables such as $tuned_params that others maintain."""
@@ -127,6 +119,9 @@ class Grubby(Grub):
         work = _trial_entry(self, default, edit.on_line(self.next_boot().line))
         return work._replace(steps=(*work.steps, self.one_shot_step(menu)))
 
+    def _has_trial_entry(self) -> bool:
+        return self.host.exists(f"{_ENTRIES}/{TRIAL_ID}.conf")
+
     def clear_trial(self) -> list[Step]:
         return super().clear_trial() + self.delete(f"{_ENTRIES}/{TRIAL_ID}.conf")
 
@@ -149,17 +144,12 @@ class SystemdBoot(Loader):
 
     def next_boot(self) -> NextBoot:
         entry = self.menu.default()
-        return NextBoot(entry.options, entry.get("linux"))
+        return NextBoot(entry.options, entry.get("linux"), self.menu.doubt())
 
     def keep(self, edit: Edit) -> Work:
         default, entries = self.menu.default(), self.menu.entries()
-        # Without either file, kernel-install copies the running line, which lacks the edit.
-        own = Edit(("initrd=*", "systemd.machine_id=*")).on_line(default.options)
-        text = read_text(self.host, KERNEL_CMDLINE) or read_text(self.host, VENDOR_CMDLINE)
-        steps = list(_edit_cmdline_file(self, edit, text or f"{own}\n"))
-        for entry in _siblings(entries, default):
-            steps += _entry_steps(self, entry, edit, entries if entry == default else [])
-        return Work(tuple(steps))
+        files = {entry.path: _entry_text(entry, edit) for entry in _siblings(entries, default)}
+        return Work(_for_new_kernels(self, default, edit) | files)
 
     def try_once(self, edit: Edit) -> Work:
         default, trial = self.menu.default(), f"{TRIAL_ID}.conf"

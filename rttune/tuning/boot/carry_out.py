@@ -1,14 +1,18 @@
 """Carrying out a boot plan, and checking what the loader makes of it."""
 
 from rttune.facts.cmdline import parse_cmdline, split_words
-from rttune.host.base import Host, NoEvidence
+from rttune.host.base import NoEvidence
 from rttune.tuning.boot.arguments import MAX_LINE_BYTES, Manual, kernel_part, missing_from
 from rttune.tuning.boot.detect import active_loader
+from rttune.tuning.boot.files import BootFile, closes_record
 from rttune.tuning.boot.grub import Grub
+from rttune.tuning.boot.grub_defaults import present_edit
+from rttune.tuning.boot.grub_generator import checked_menu, foreign_changes
+from rttune.tuning.boot.journalled import what_is_ours
+from rttune.tuning.boot.layers import Layer
 from rttune.tuning.boot.loader import CHECK
 from rttune.tuning.boot.plan import BootPlan
-from rttune.tuning.boot.settings import GeneratedFile, block_digest, generate_grub_config
-from rttune.tuning.boot.text_files import encode
+from rttune.tuning.boot.text_files import encode, read_text
 from rttune.tuning.executor import DidNotTake, Executor
 from rttune.tuning.file_settings import file_value, ownership_of
 from rttune.tuning.steps import Step
@@ -36,26 +40,25 @@ def carry_out(plan: BootPlan, executor: Executor) -> None:
 
 def _regenerate_grub(plan: BootPlan, executor: Executor) -> None:
     host = executor.host
-    grub = Grub(host)
-    old_image, block_before = grub.menu().image_and_line()[0], block_digest(host, grub.source)
-    executor.perform_all(plan.steps)
-    content = generate_grub_config(host, grub.generator)
-    image, line = grub.menu(content.decode("utf-8", "surrogateescape")).image_and_line()
+    grub, old_block = Grub(host), present_edit(host)
+    approved = plan.approved_menu or read_text(host, grub.config)
+    # Until the menu is in place, the record must tell of the old arguments too.
+    closing = [step for step in plan.steps if closes_record(step)]
+    executor.perform_all(step for step in plan.steps if not closes_record(step))
+    content = checked_menu(host, grub.generator)
+    text, block = content.decode("utf-8", "surrogateescape"), present_edit(host)
+    line = grub.menu(text).image_and_line()[1]
     _verify(plan, line)
-    if image != old_image:
+    if changes := foreign_changes(grub, what_is_ours(host), block, approved, text):
+        raise DidNotTake(f"the new menu is not the one that the plan showed. {' '.join(changes)}")
+    if surplus := missing_from(split_words(line), split_words(plan.after or "")):
         raise DidNotTake(
-            f"{grub.config} is out of date, and a new one would boot {image} in place of "
-            f"{old_image}; regenerate it and check the default entry first"
+            f"the default entry would have '{' '.join(surplus)}', which the plan did not show; "
+            "roll back, then apply again"
         )
-    setting = GeneratedFile(
-        grub.config,
-        content=content,
-        generator=grub.generator,
-        source=grub.source,
-        block_before=block_before,
-    )
+    setting = BootFile(grub.config, content=content, change=Layer({}, (old_block, block)).dumped())
     value = file_value(content, ownership_of(host, grub.config))
-    executor.perform_all([Step(CHECK, setting, value)])
+    executor.perform_all([Step(CHECK, setting, value), *closing])
 
 
 def _verify(plan: BootPlan, line: str) -> None:
@@ -72,11 +75,3 @@ def _verify(plan: BootPlan, line: str) -> None:
         raise DidNotTake(f"the default entry would still have '{' '.join(staying)}': {hint}")
     if len(encode(line)) >= MAX_LINE_BYTES:
         raise DidNotTake(f"the default entry's line would pass {MAX_LINE_BYTES} bytes")
-
-
-def trial_steps_to_clear(host: Host) -> list[Step]:
-    """Remove the trial entry, and a one-shot that still points to it."""
-    try:
-        return active_loader(host).clear_trial()
-    except (Manual, NoEvidence):
-        return []

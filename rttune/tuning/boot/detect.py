@@ -4,12 +4,19 @@ from contextlib import suppress
 
 from rttune.facts.cmdline import CMDLINE, parse_cmdline
 from rttune.host.base import Host, NoEvidence
-from rttune.tuning.boot import extlinux, raspberry_pi
+from rttune.tuning.boot import extlinux, raspberry_pi, u_boot_menu
 from rttune.tuning.boot.arguments import Manual
-from rttune.tuning.boot.bls import KERNEL_CMDLINE, VENDOR_CMDLINE, Grubby, SystemdBoot
+from rttune.tuning.boot.bls import Grubby, SystemdBoot
 from rttune.tuning.boot.grub import GENERATORS, Grub
 from rttune.tuning.boot.grub_defaults import DEFAULTS
+from rttune.tuning.boot.kernel_lines import (
+    EXTLINUX_CONFIG,
+    KERNEL_CMDLINE,
+    RASPI_EXTRA,
+    VENDOR_CMDLINE,
+)
 from rttune.tuning.boot.loader import Loader
+from rttune.tuning.boot.record import RECORD
 from rttune.tuning.boot.settings import LOADER_VARIABLE, loader_variable
 from rttune.tuning.boot.systemd_boot_menu import PARTITIONS
 
@@ -21,7 +28,7 @@ _MANAGERS = {
     "/etc/NIXOS": "NixOS manages the boot entries, through boot.kernelParams",
 }
 CONFIG_PATTERNS = (
-    *(f"{path}/" for path in (*_MANAGERS, *extlinux.U_BOOT_FOLDERS)),
+    *(f"{path}/" for path in (*_MANAGERS, *u_boot_menu.U_BOOT_FOLDERS)),
     *(f"/boot/grub*/{name}" for name in ("grub.cfg", "grubenv", "custom.cfg")),
     *(f"{top}/loader/{name}" for top in PARTITIONS for name in ("loader.conf", "entries/*.conf")),
     *(f"{top}/EFI/{name}/" for top in PARTITIONS for name in ("systemd", "Linux/*.efi")),
@@ -29,8 +36,8 @@ CONFIG_PATTERNS = (
     *map(LOADER_VARIABLE.format, ("LoaderInfo", "LoaderEntry*")),
     *GENERATORS,
     *(DEFAULTS, "/etc/default/grub.d/*.cfg", KERNEL_CMDLINE, VENDOR_CMDLINE, "/proc/mounts"),
-    *(extlinux.CONFIG, extlinux.U_BOOT_DEFAULTS, extlinux.U_BOOT_DROP_IN, extlinux.BOARD),
-    *(raspberry_pi.DEBIAN_HOOK, raspberry_pi.DEBIAN_EXTRA),
+    *(EXTLINUX_CONFIG, u_boot_menu.U_BOOT_DEFAULTS, u_boot_menu.U_BOOT_DROP_IN, extlinux.BOARD),
+    *(raspberry_pi.DEBIAN_HOOK, RASPI_EXTRA, RECORD),
 )
 
 
@@ -47,7 +54,7 @@ def _check_mounted(host: Host) -> None:
             raise Manual(f"{folder} is in /etc/fstab but is not mounted")
 
 
-def _installed(host: Host) -> list[Loader]:
+def installed_loaders(host: Host) -> list[Loader]:
     found: list[Loader] = []
     for kind in (Grub, SystemdBoot, raspberry_pi.RaspberryPi, extlinux.Extlinux):
         loader: Loader = kind(host)
@@ -75,7 +82,7 @@ def active_loader(host: Host) -> Loader:
         if host.exists(path):
             raise Manual(cause)
     _check_mounted(host)
-    loaders = _installed(host)
+    loaders = installed_loaders(host)
     if witness := _witnessed(host):
         loaders = [loader for loader in loaders if isinstance(loader, witness[1])]
         if not loaders:

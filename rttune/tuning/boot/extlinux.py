@@ -1,20 +1,17 @@
 """extlinux.conf, as U-Boot and the Jetson's loader read it."""
 
 import re
-import shlex
 from typing import NamedTuple
 
-from rttune.facts.cmdline import split_words
+from rttune.facts.cmdline import parse_cmdline
+from rttune.tuning.boot import u_boot_menu
 from rttune.tuning.boot.arguments import Edit, Manual
-from rttune.tuning.boot.bls import KERNEL_CMDLINE
+from rttune.tuning.boot.kernel_lines import EXTLINUX_CONFIG as CONFIG
+from rttune.tuning.boot.kernel_lines import Line, rewritten
 from rttune.tuning.boot.loader import Loader, NextBoot, Work
-from rttune.tuning.boot.settings import GeneratedFile, block_digest
-from rttune.tuning.boot.text_files import encode, read_text, real_path, with_block
+from rttune.tuning.boot.shell_block import for_shell
+from rttune.tuning.boot.text_files import encode, read_text, with_block
 
-CONFIG = "/boot/extlinux/extlinux.conf"
-U_BOOT_DEFAULTS = "/etc/default/u-boot"
-U_BOOT_DROP_IN = "/etc/u-boot-menu/conf.d/zz-rttune.conf"
-U_BOOT_FOLDERS = ("/etc/u-boot-menu", "/usr/share/u-boot-menu/conf.d")
 BOARD = "/proc/device-tree/compatible"
 # U-Boot skips a label whose line does not fit CONFIG_SYS_CBSIZE. These are its defaults.
 _BUFFER_BYTES = {
@@ -22,7 +19,6 @@ _BUFFER_BYTES = {
     2048: re.compile(r"nvidia,tegra|xlnx,(zynq|versal)"),
 }
 _USUAL_BUFFER_BYTES = 1024
-_UPDATE_SWITCH = re.compile(r"""(?m)^[ \t]*U_BOOT_UPDATE=["']?(\w+)""")
 _STATEMENT = re.compile(r"(?im)^[ \t]*(menu[ \t]+(?:default|include)|\w+)[ \t]*(.*?)[ \t\r]*$")
 
 
@@ -72,31 +68,21 @@ class Extlinux(Loader):
         append = _default_label(old).append
         line = edit.on_line(append[2])
         self._check_length(append[2], line)
-        text = old[: append.start(2)] + line + old[append.end(2) :]
-        steps = self.write(CONFIG, text)
-        switch = _UPDATE_SWITCH.findall(read_text(self.host, U_BOOT_DEFAULTS))[-1:]
-        if "u-boot-update" not in old or switch not in ([], ["true"]):
-            return Work(steps)
-        source = U_BOOT_DROP_IN if any(map(self.host.exists, U_BOOT_FOLDERS)) else U_BOOT_DEFAULTS
-        generated = GeneratedFile(
-            real_path(self.host, CONFIG),
-            content=encode(text),
-            generator="u-boot-update",
-            source=source,
-            block_before=block_digest(self.host, source),
-        )
-        first = self.write(source, with_block(read_text(self.host, source), self._block(line)))
-        return Work((*first, steps[-1]._replace(setting=generated)))
+        generated = "u-boot-update" in old and u_boot_menu.is_switched_on(self.host)
+        root = parse_cmdline(line).last("root")
 
-    def _block(self, line: str) -> str:
-        # The variable replaces every fallback, so it holds the whole line but for root=.
-        roots = [word for word in split_words(line) if word.startswith("root=")]
-        others = " ".join(word for word in split_words(line) if word not in roots)
-        block = f"U_BOOT_PARAMETERS={shlex.quote(others)}\n"
-        if roots and self.host.exists(KERNEL_CMDLINE):
-            # With the variable set, root= would come from fstab and no longer from that file.
-            block += f'[ -n "$U_BOOT_ROOT" ] || U_BOOT_ROOT={shlex.quote(roots[-1])}\n'
-        return block
+        def change(label: Line) -> str:
+            # The labels that u-boot-update would give the arguments get them now.
+            sibling = not label.rescue and parse_cmdline(label.text).last("root") == root
+            wanted = label.start == append.start(2) or (generated and sibling)
+            return edit.on_line(label.text) if wanted else label.text
+
+        files = {CONFIG: (old, rewritten(CONFIG, old, change))}
+        if not generated:
+            return Work(files)
+        text = read_text(self.host, source := u_boot_menu.source(self.host))
+        block = u_boot_menu.render(for_shell(edit, append[2]), " hugepagesz=" in f" {line}")
+        return Work({source: (text, with_block(text, block)), **files})
 
     def _check_length(self, old: str, new: str) -> None:
         board = self.host.peek(BOARD) or ""

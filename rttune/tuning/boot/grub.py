@@ -6,11 +6,12 @@ from functools import cached_property
 from rttune.facts.cmdline import CMDLINE, split_words
 from rttune.host.base import NoEvidence
 from rttune.tuning.boot import grub_defaults
-from rttune.tuning.boot.arguments import TRIAL_ID, TRIAL_MARK, Edit, Manual, find_run
+from rttune.tuning.boot.arguments import TRIAL_ID, TRIAL_MARK, Edit, Manual
 from rttune.tuning.boot.grub_defaults import DEFAULTS, DROP_IN
 from rttune.tuning.boot.grub_menu import Menu
 from rttune.tuning.boot.loader import CHECK, Loader, NextBoot, Work
 from rttune.tuning.boot.settings import UNSET, GrubVariable, parse_environment
+from rttune.tuning.boot.shell_block import for_shell
 from rttune.tuning.boot.text_files import own_block, read_text, real_path, with_block, without_block
 from rttune.tuning.steps import Step
 
@@ -69,38 +70,31 @@ class Grub(Loader):
                 raise
             line = " ".join(word for word in words if not word.startswith("BOOT_IMAGE="))
             caveat = f"{error}, so the plan starts from the running kernel's arguments."
-            return NextBoot(self._own_edit().on_line(line), "", caveat)
+            return NextBoot(grub_defaults.present_edit(self.host).on_line(line), "", caveat)
         return NextBoot(line, image)
 
     @cached_property
     def source(self) -> str:
-        """The file that holds rttune's block."""
-        if own_block(read_text(self.host, DEFAULTS)):
-            return DEFAULTS
+        """The file that takes rttune's block."""
         script = "".join(read_text(self.host, path) for path in GENERATORS)
         folder = posixpath.dirname(DROP_IN)
         drop_ins = "default/grub.d" in script if script else self.host.exists(folder)
         return DROP_IN if drop_ins else DEFAULTS
 
-    def _own_edit(self) -> Edit:
-        return grub_defaults.parse(own_block(read_text(self.host, self.source)), self.source)
-
     def keep(self, edit: Edit) -> Work:
         if self.source == DEFAULTS and not self.host.exists(DEFAULTS):
             raise Manual(f"there is no {DEFAULTS}, so {self.config} may be written by hand")
-        grub_defaults.check_quoting(without_block(read_text(self.host, DEFAULTS)))
+        grub_defaults.check_quoting(read_text(self.host, DEFAULTS))
         line = self.next_boot().line
-        kept = Edit(edit.remove).on_words(split_words(line))
-        # The shell compares text, so it would miss a group that is there in another spelling.
-        groups = tuple(
-            group
-            for group in edit.groups
-            if (at := find_run(kept, group)) is None or tuple(kept[at : at + len(group)]) == group
+        edit = for_shell(edit, line)
+        block = grub_defaults.render(edit, " hugepagesz=" in f" {edit.on_line(line)}")
+        text = read_text(self.host, self.source)
+        return Work(
+            {self.source: (text, with_block(text, block))},
+            edit,
+            regenerate=(self.generator, "-o", self.config),
+            generated=(self.config,),
         )
-        merged = self._own_edit().then(Edit(edit.remove, groups))
-        block = grub_defaults.render(merged, " hugepagesz=" in f" {edit.on_line(line)}")
-        steps = self.write(self.source, with_block(read_text(self.host, self.source), block))
-        return Work(steps, (self.generator, "-o", self.config), (self.config,))
 
     def try_once(self, edit: Edit) -> Work:
         menu = self.menu()
@@ -111,7 +105,7 @@ class Grub(Loader):
                 raise self._would_stick(words[-1])
         path = self.beside("custom.cfg")
         text = with_block(read_text(self.host, path), menu.trial_entry(edit))
-        return Work((*self.write(path, text), self.one_shot_step(menu)))
+        return Work(steps=(*self.write(path, text), self.one_shot_step(menu)))
 
     @property
     def _next_entry(self) -> GrubVariable:
@@ -142,11 +136,16 @@ class Grub(Loader):
     def _would_stick(self, storage: str) -> Manual:
         return Manual(f"GRUB cannot write to grubenv ({storage}), so it would repeat the trial")
 
+    def _has_trial_entry(self) -> bool:
+        return bool(own_block(read_text(self.host, self.beside("custom.cfg"))))
+
     def clear_trial(self) -> list[Step]:
         steps = []
         setting = self._next_entry
-        if parse_environment(read_text(self.host, setting.path)).get(setting.name) == TRIAL_ID:
-            steps.append(Step(CHECK, setting, "="))
+        pending = parse_environment(read_text(self.host, setting.path)).get(setting.name)
+        # GRUB leaves the variable empty once it has used it.
+        if pending == TRIAL_ID or (pending == "" and self._has_trial_entry()):
+            steps.append(Step(CHECK, setting, UNSET))
         path = self.beside("custom.cfg")
         if own_block(text := read_text(self.host, path)):
             steps += self.write(path, rest) if (rest := without_block(text)) else self.delete(path)

@@ -2,6 +2,7 @@
 
 import re
 from abc import ABC, abstractmethod
+from collections.abc import Mapping
 from typing import ClassVar, NamedTuple
 
 from rttune.errors import RttuneError
@@ -27,7 +28,10 @@ class NextBoot(NamedTuple):
 
 
 class Work(NamedTuple):
-    steps: tuple[Step, ...] = ()
+    # For each file, the text that rttune starts from and the text that it wants.
+    files: Mapping[str, tuple[str, str]] = {}
+    grub_block: Edit = Edit()
+    steps: tuple[Step, ...] = ()  # of a trial
     regenerate: tuple[str, ...] | None = None
     generated: tuple[str, ...] = ()
     warnings: tuple[str, ...] = ()
@@ -38,8 +42,9 @@ class Loader(ABC):
 
     name: ClassVar[str]
 
-    def __init__(self, host: Host) -> None:
-        self.host = host
+    def __init__(self, host: Host, actual: Host | None = None) -> None:
+        """``actual`` is the machine that steps are for, where ``host`` is a view of it."""
+        self.host, self.actual = host, actual or host
 
     @abstractmethod
     def present(self) -> bool: ...
@@ -52,7 +57,8 @@ class Loader(ABC):
     def next_boot(self) -> NextBoot: ...
 
     @abstractmethod
-    def keep(self, edit: Edit) -> Work: ...
+    def keep(self, edit: Edit) -> Work:
+        """``host`` shows the stock machine."""
 
     def try_once(self, edit: Edit) -> Work:
         raise no_one_shot(f"{self.name} has no way to choose an entry for one boot")
@@ -61,18 +67,26 @@ class Loader(ABC):
         return []
 
     def write(self, path: str, text: str) -> tuple[Step, ...]:
-        path = real_path(self.host, path)
-        if self.host.exists(path) and read_text(self.host, path) == text:
-            return ()
-        if not self.host.live and REDACTED in text:
-            raise Manual(f"this snapshot hides a secret in {path}, so it cannot be rewritten")
-        try:
-            return tuple(file_steps(self.host, CHECK, path, encode(text)))
-        except ValueError as error:
-            raise Manual(str(error)) from None
+        return text_steps(self.actual, path, text)
 
     def delete(self, *paths: str) -> list[Step]:
-        return [Step(CHECK, File(path), ABSENT) for path in paths if self.host.exists(path)]
+        return [Step(CHECK, File(path), ABSENT) for path in paths if self.actual.exists(path)]
+
+
+def text_steps(host: Host, path: str, text: str) -> tuple[Step, ...]:
+    path = real_path(host, path)
+    if host.exists(path) and read_text(host, path) == text:
+        return ()
+    check_whole(host, path, text)
+    try:
+        return tuple(file_steps(host, CHECK, path, encode(text)))
+    except ValueError as error:
+        raise Manual(str(error)) from None
+
+
+def check_whole(host: Host, path: str, text: str) -> None:
+    if not host.live and REDACTED in text:
+        raise Manual(f"this snapshot hides parts of {path}, so it cannot be rewritten")
 
 
 def no_one_shot(cause: str) -> RttuneError:

@@ -19,9 +19,16 @@ from rttune.tuning.boot.arguments import (
     for_trial,
     missing_from,
 )
+from rttune.tuning.boot.converge import converging_steps, has_files
 from rttune.tuning.boot.detect import CONFIG_PATTERNS, active_loader
+from rttune.tuning.boot.grub import Grub
+from rttune.tuning.boot.grub_defaults import present_edit
+from rttune.tuning.boot.grub_generator import coming_menu, foreign_changes
+from rttune.tuning.boot.journalled import what_is_ours
 from rttune.tuning.boot.loader import Loader, NextBoot, Work, no_one_shot
-from rttune.tuning.boot.text_files import encode
+from rttune.tuning.boot.record import Record, StockHost
+from rttune.tuning.boot.text_files import encode, read_text
+from rttune.tuning.boot.trial_traces import end_trial_steps, has_trial
 from rttune.tuning.steps import Step
 
 __all__ = [
@@ -31,6 +38,7 @@ __all__ = [
     "next_kernel",
     "next_line",
     "plan_boot",
+    "stock_line",
 ]
 
 
@@ -48,50 +56,92 @@ class BootPlan(NamedTuple):
     once: bool = False
     taken_back: tuple[str, ...] = ()  # the words of earlier applies that go
     foreign: tuple[str, ...] = ()  # what else the next menu changes, one sentence each
+    approved_menu: str | None = None  # what the generator printed, before rttune's new block
 
 
 def plan_boot(host: Host, edits: Sequence[KernelArguments], once: bool = False) -> BootPlan:
+    """``edits`` is all that rttune wants on the stock line. What else it put there goes."""
     edit, plan = combine(edits), BootPlan(once=once)
-    if edit == Edit():
-        return plan
-    loader = None
+    loader, has_traces = None, False
     try:
+        ours = what_is_ours(host)
+        has_traces = ours.dumped() != Record().dumped() or has_trial(host) or has_files(host)
+        if edit == Edit() and not has_traces:
+            return plan
         loader = active_loader(host)
         plan = plan._replace(loader=loader.name)
+        stock = type(loader)(StockHost(host, ours), host)
         boot = loader.next_boot()
-        after = edit.on_line(boot.line)
-        old, new = split_words(boot.line), split_words(after)
-        plan = plan._replace(
-            before=boot.line,
-            after=after,
-            added=missing_from(new, old),
-            removed=missing_from(old, new),
-            warnings=(boot.caveat,) if boot.caveat else _kernel_warnings(host, boot),
-        )
+        plan = _with_lines(plan, boot.line, stock.next_boot().line, edit)
+        plan = plan._replace(warnings=(boot.caveat,) if boot.caveat else ())
         _check_efi_variables(host, plan)
-        work = Work() if after == boot.line else _work(loader, boot, edit, once)
+        plan = (_trial if once else _lasting)(plan, stock, ours, edit)
     except (Manual, NoEvidence) as cause:
+        if edit == Edit() and not has_traces:
+            return plan
         if once:
             raise no_one_shot(str(cause)) from None
         return _by_hand(plan, edit, str(cause), loader)
+    about_kernel = () if edit == Edit() else _kernel_warnings(host, boot)
+    return plan._replace(warnings=about_kernel + plan.warnings + _efi_warnings(plan))
+
+
+def _with_lines(plan: BootPlan, present: str, stock: str, edit: Edit) -> BootPlan:
+    after = edit.on_line(stock)
+    old, new = split_words(present), split_words(after)
+    added, removed = missing_from(new, old), missing_from(old, new)
     return plan._replace(
-        steps=work.steps,
-        regenerate=work.regenerate,
-        generated=work.generated,
-        warnings=plan.warnings + work.warnings + _efi_warnings(plan),
+        before=present,
+        after=after if added or removed else present,
+        added=added,
+        removed=removed,
+        taken_back=missing_from(removed, missing_from(split_words(stock), new)),
     )
 
 
-def _work(loader: Loader, boot: NextBoot, edit: Edit, once: bool) -> Work:
-    edit = for_trial(edit) if once else edit
-    line = edit.on_line(boot.line)
-    size = len(encode(f"BOOT_IMAGE={boot.image} {line}"))
+def _check_length(boot: NextBoot, edit: Edit) -> None:
+    size = len(encode(f"BOOT_IMAGE={boot.image} {edit.on_line(boot.line)}"))
     if size >= MAX_LINE_BYTES:
         raise Manual(
             f"the line would have {size} bytes and the kernel reads only {MAX_LINE_BYTES}, "
             "so it must be shortened first"
         )
-    return loader.try_once(edit) if once else loader.keep(edit)
+
+
+def _trial(plan: BootPlan, stock: Loader, ours: Record, edit: Edit) -> BootPlan:
+    if not plan.added and not plan.removed:
+        return plan
+    _check_length(stock.next_boot(), for_trial(edit))
+    work = stock.try_once(for_trial(edit))
+    first = converging_steps(stock.actual, ours, work) if work.files and not ours.layers else []
+    return plan._replace(steps=(*first, *work.steps), warnings=plan.warnings + work.warnings)
+
+
+def _lasting(plan: BootPlan, stock: Loader, ours: Record, edit: Edit) -> BootPlan:
+    host, boot, work = stock.actual, stock.next_boot(), Work()
+    if edit.on_line(boot.line) != boot.line:
+        _check_length(boot, edit)
+        work = stock.keep(edit)
+    plan = plan._replace(steps=(*end_trial_steps(host), *converging_steps(host, ours, work)))
+    new_block = work.grub_block != present_edit(host)
+    if not work.regenerate or not (new_block or plan.added or plan.removed or ours.unfinished):
+        return plan
+    grub = Grub(host)
+    plan = plan._replace(regenerate=work.regenerate, generated=work.generated)
+    try:
+        present, coming = read_text(host, grub.config), coming_menu(host, grub.generator)
+    except (OSError, NoEvidence) as error:
+        cause = error.strerror if isinstance(error, OSError) else error
+        warning = (
+            f"What else a new {grub.config} would change is not known: {cause}. "
+            "An apply installs no change that it has not shown."
+        )
+        return plan._replace(warnings=(*plan.warnings, warning))
+    foreign = foreign_changes(grub, ours, edit, present, coming)
+    if foreign:
+        line = grub.menu(ours.stripped(host, grub.config, coming)).image_and_line()[1]
+        plan = plan._replace(after=edit.on_line(line))
+    return plan._replace(foreign=foreign, approved_menu=coming)
 
 
 def _by_hand(plan: BootPlan, edit: Edit, cause: str, loader: Loader | None) -> BootPlan:
@@ -101,6 +151,7 @@ def _by_hand(plan: BootPlan, edit: Edit, cause: str, loader: Loader | None) -> B
     groups = [group for group in edit.groups if set(group) & set(plan.added)]
     tasks = (("remove", plan.removed), ("add", [word for group in groups for word in group]))
     todo = ", then ".join(f"{verb} '{' '.join(words)}'" for verb, words in tasks if words)
+    todo = todo or "take out what rttune added"
     where = "in your boot loader's kernel command line"
     with suppress(Manual, NoEvidence):
         where = loader.where() if loader else where
@@ -149,6 +200,14 @@ def next_line(host: Host) -> str | None:
     """The command line that the default entry gives the kernel."""
     try:
         return active_loader(host).next_boot().line
+    except (Manual, NoEvidence):
+        return None
+
+
+def stock_line(host: Host) -> str | None:
+    """The default entry's line without anything of rttune's."""
+    try:
+        return type(active_loader(host))(StockHost(host, what_is_ours(host))).next_boot().line
     except (Manual, NoEvidence):
         return None
 

@@ -5,22 +5,16 @@ from collections.abc import Iterator
 from functools import cached_property
 
 from rttune.tuning.boot.arguments import TRIAL_ID, Edit, Manual
+from rttune.tuning.boot.kernel_lines import RASPI_EXTRA, edited
 from rttune.tuning.boot.loader import Loader, NextBoot, Work
-from rttune.tuning.boot.settings import GeneratedLine
-from rttune.tuning.boot.text_files import encode, own_block, read_text, real_path, with_block
+from rttune.tuning.boot.text_files import own_block, read_text, with_block
 from rttune.tuning.boot.tryboot import HOW_TO_START, check_tryboot
 from rttune.tuning.steps import Step
 
 FOLDERS = ("/boot/firmware", "/boot")
 # Debian's hook writes cmdline.txt anew with every initramfs. That of Raspberry Pi OS does not.
 DEBIAN_HOOK = "/etc/kernel/postinst.d/z50-raspi-firmware"
-DEBIAN_EXTRA = "/etc/default/raspi-extra-cmdline"
 _TRIAL_FILE = f"{TRIAL_ID}.txt"
-
-
-def _on_first_line(edit: Edit, text: str) -> str:
-    line, newline, rest = text.partition("\n")
-    return edit.on_line(line) + newline + rest
 
 
 class RaspberryPi(Loader):
@@ -69,7 +63,7 @@ class RaspberryPi(Loader):
     @property
     def _is_generated(self) -> bool:
         return self._cmdline == "/boot/firmware/cmdline.txt" and (
-            DEBIAN_EXTRA in read_text(self.host, DEBIAN_HOOK)
+            RASPI_EXTRA in read_text(self.host, DEBIAN_HOOK)
         )
 
     @property
@@ -79,7 +73,7 @@ class RaspberryPi(Loader):
     def where(self) -> str:
         if self._boots_an_image:
             return "in the cmdline.txt inside boot.img"
-        also = f" and of {DEBIAN_EXTRA}" if self._is_generated else ""
+        also = f" and of {RASPI_EXTRA}" if self._is_generated else ""
         return f"on the first line of {self._cmdline}{also}"
 
     def next_boot(self) -> NextBoot:
@@ -91,19 +85,11 @@ class RaspberryPi(Loader):
         return NextBoot(line, "")
 
     def keep(self, edit: Edit) -> Work:
-        old = read_text(self.host, self._cmdline)
-        new = _on_first_line(edit, old)
-        steps = self.write(self._cmdline, new)
-        if not self._is_generated:
-            return Work(steps)
-        generated = GeneratedLine(
-            real_path(self.host, self._cmdline),
-            content=encode(new),
-            old_line=old.partition("\n")[0],
-            new_line=new.partition("\n")[0],
+        texts = (
+            {RASPI_EXTRA: read_text(self.host, RASPI_EXTRA) or "\n"} if self._is_generated else {}
         )
-        extra = _on_first_line(edit, read_text(self.host, DEBIAN_EXTRA) or "\n")
-        return Work((*self.write(DEBIAN_EXTRA, extra), steps[-1]._replace(setting=generated)))
+        texts[self._cmdline] = read_text(self.host, self._cmdline)
+        return Work({path: (text, edited(path, text, edit)) for path, text in texts.items()})
 
     def try_once(self, edit: Edit) -> Work:
         check_tryboot(self.host, self._folder, [*self._lines()], [*self._lines("autoboot.txt")])
@@ -111,7 +97,7 @@ class RaspberryPi(Loader):
         config = read_text(self.host, f"{self._folder}/config.txt")
         steps = self.write(self._path(_TRIAL_FILE), edit.on_line(self.next_boot().line) + "\n")
         steps += self.write(tryboot, with_block(config, f"[all]\ncmdline={_TRIAL_FILE}\n"))
-        return Work(steps, warnings=(HOW_TO_START,))
+        return Work(steps=steps, warnings=(HOW_TO_START,))
 
     def clear_trial(self) -> list[Step]:
         tryboot = f"{self._folder}/tryboot.txt"

@@ -1,20 +1,14 @@
-"""Boot loader state that is more than a plain file."""
+"""Boot loader state that is no file of its own: GRUB's variables and systemd-boot's."""
 
 import errno
-import posixpath
 import re
 from dataclasses import dataclass
-from typing import ClassVar
 
-from rttune.facts.cmdline import split_words
 from rttune.host.base import Host, Malformed
 from rttune.host.commands import ProgramMissing
-from rttune.host.state import state_directory
 from rttune.host.writable import WritableHost
-from rttune.tuning.boot.arguments import missing_from, taken_back
-from rttune.tuning.boot.entries import BlsEntry, read_entries
-from rttune.tuning.boot.text_files import encode, own_block, read_text
-from rttune.tuning.file_settings import ABSENT, File, backup_path, digest, ownership_of
+from rttune.tuning.boot.text_files import encode, read_text
+from rttune.tuning.file_settings import File
 from rttune.tuning.settings import Setting
 
 UNSET = "unset"
@@ -23,118 +17,14 @@ _ENVIRONMENT_LINE = re.compile(r"^([^#=\n]+)=((?:\\.|[^\\\n])*)\n", re.MULTILINE
 LOADER_VARIABLE = "/sys/firmware/efi/efivars/{}-4a67b082-0a4c-41cf-b6c7-440b29bb8c4f"
 
 
-def run_checked(host: WritableHost, *argv: str) -> None:
+def run_checked(host: WritableHost, *argv: str) -> str:
     try:
         done = host.run(argv)
     except ProgramMissing:
         raise OSError(errno.ENOENT, f"{argv[0]} is not installed") from None
     if done.status:
         raise OSError(errno.EIO, f"{argv[0]} failed: {done.complaint}")
-
-
-def generate_grub_config(host: WritableHost, generator: str) -> bytes:
-    """A new grub.cfg with valid syntax. The one in use is not touched."""
-    scratch = f"{state_directory()}/grub.cfg"
-    try:
-        run_checked(host, generator, "-o", scratch)
-        run_checked(host, generator.replace("mkconfig", "script-check"), scratch)
-        return host.read_bytes(scratch) or b""
-    finally:
-        host.remove(scratch)
-        host.remove(f"{scratch}.new")
-
-
-def block_digest(host: Host, path: str) -> str:
-    return digest(encode(own_block(read_text(host, path))))
-
-
-@dataclass(frozen=True)
-class GeneratedFile(File, type_name="generated-file"):
-    """A file that the distribution writes anew from ``source`` at every kernel update."""
-
-    generator: str = ""
-    source: str = ""
-    block_before: str = ""  # the block_digest of the source before the change
-    late: ClassVar[bool] = True
-
-    def reconcile(self, host: WritableHost, before: str) -> bool:
-        if self.generator not in ("grub-mkconfig", "grub2-mkconfig", "u-boot-update"):
-            return False
-        # Not False: a forced rollback would then bring back a menu of kernels that may be gone.
-        if block_digest(host, self.source) != self.block_before:
-            raise OSError(errno.EBUSY, f"{self.source} must be restored first")
-        self.back_up(host, self.read(host))
-        if self.generator == "u-boot-update":
-            run_checked(host, self.generator)
-        else:
-            content = generate_grub_config(host, self.generator)
-            host.put_file(self.path, content, ownership_of(host, self.path))
-        return True
-
-
-@dataclass(frozen=True)
-class EntryFile(File, type_name="boot-entry"):
-    """A BLS entry. Undoing it also cleans entries that a later kernel has copied from it."""
-
-    old_options: str = ""
-    new_options: str = ""
-    known: tuple[str, ...] = ()  # the ids of the entries at the time; empty: leave heirs alone
-
-    def write(self, host: WritableHost, value: str) -> None:
-        if self.content is None or digest(self.content) not in value:
-            self._clean_heirs(host)
-        super().write(host, value)
-
-    def reconcile(self, host: WritableHost, before: str) -> bool:
-        """Counting boots renames an entry. That of an uninstalled kernel stays away."""
-        if self.read(host) != ABSENT:
-            return False
-        self._clean_heirs(host)
-        own_id = BlsEntry(self.path, "").id
-        for entry in read_entries(host, posixpath.dirname(self.path)):
-            if entry.id == own_id:
-                self._restore_renamed(host, entry, before)
-        return True
-
-    def _restore_renamed(self, host: WritableHost, entry: BlsEntry, before: str) -> None:
-        original = entry._replace(text=read_text(host, backup_path(before) or self.path))
-        if original.with_value("options", self.new_options) != entry:
-            options = taken_back(self.old_options, self.new_options, entry.options)
-            original = entry.with_value("options", options)
-        _replace_text(host, entry.path, original.text)
-
-    def _clean_heirs(self, host: WritableHost) -> None:
-        for entry in read_entries(host, posixpath.dirname(self.path)) if self.known else ():
-            if entry.id not in self.known and self._has_inherited(entry):
-                options = taken_back(self.old_options, self.new_options, entry.options)
-                _replace_text(host, entry.path, entry.with_value("options", options).text)
-
-    def _has_inherited(self, entry: BlsEntry) -> bool:
-        old, new, now = map(split_words, (self.old_options, self.new_options, entry.options))
-        removed = missing_from(old, new)
-        return now == new or (not missing_from(new, now) and missing_from(removed, now) == removed)
-
-
-@dataclass(frozen=True)
-class GeneratedLine(File, type_name="generated-line"):
-    """A cmdline.txt that the distribution writes anew with every initramfs."""
-
-    old_line: str = ""
-    new_line: str = ""
-
-    def reconcile(self, host: WritableHost, before: str) -> bool:
-        line, newline, rest = read_text(host, self.path).partition("\n")
-        if not line:
-            return False
-        restored = taken_back(self.old_line, self.new_line, line)
-        _replace_text(host, self.path, restored + newline + rest)
-        return True
-
-
-def _replace_text(host: WritableHost, path: str, text: str) -> None:
-    file = File(path)
-    file.back_up(host, file.read(host))
-    host.put_file(path, encode(text), ownership_of(host, path))
+    return done.stdout
 
 
 def parse_environment(text: str) -> dict[str, str]:
@@ -191,7 +81,13 @@ class GrubVariable(Setting, type_name="grub-variable"):
     def reconcile(self, host: WritableHost, before: str) -> bool:
         """GRUB empties next_entry when it uses it. Another one-shot is somebody else's."""
         if self.name != "next_entry":
-            return False
+            from rttune.tuning.boot.journalled import layer_to_undo  # It needs the menus.
+
+            layer = layer_to_undo(host, self, before)
+            change = layer.lines[self.name] if layer else None
+            if change is not None and (value := self.read(host)) != UNSET:
+                self.write(host, f"={change.undone(value[1:])}")
+            return change is not None
         if self.read(host) == "=" and before == UNSET:
             self.write(host, before)
         return True
@@ -228,12 +124,3 @@ class OneShotEntry(Setting, type_name="systemd-boot-one-shot"):
     def reconcile(self, host: WritableHost, before: str) -> bool:
         """Another one-shot is somebody else's."""
         return True
-
-
-BOOT_SETTINGS: tuple[type[Setting], ...] = (
-    GeneratedFile,
-    GeneratedLine,
-    EntryFile,
-    GrubVariable,
-    OneShotEntry,
-)

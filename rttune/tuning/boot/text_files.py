@@ -7,6 +7,7 @@ from rttune.host.base import Host
 
 _BEGIN, _END = "### BEGIN rttune ###\n", "### END rttune ###\n"
 _BLOCK = re.compile(f"^{_BEGIN}(.*?)^{_END}", re.MULTILINE | re.DOTALL)
+_NO_NEWLINE = "# rttune: the text above had no final newline.\n"
 
 
 def encode(text: str) -> bytes:
@@ -35,14 +36,17 @@ def files_in(host: Host, folder: str, suffix: str) -> list[str]:
 
 def own_block(text: str) -> str:
     match = _BLOCK.search(text)
-    return match[1] if match else ""
+    return match[1].removeprefix(_NO_NEWLINE) if match else ""
 
 
 def without_block(text: str) -> str:
-    return _BLOCK.sub("", text)
+    rest = _BLOCK.sub("", text)
+    ours = f"\n{_BEGIN}{_NO_NEWLINE}" in text and text.endswith(_END)
+    return rest.removesuffix("\n") if ours else rest
 
 
 def with_block(text: str, body: str) -> str:
     rest = without_block(text)
-    gap = "\n" if rest and not rest.endswith("\n") else ""
-    return f"{rest}{gap}{_BEGIN}{body}{_END}"
+    if rest and not rest.endswith("\n"):
+        return f"{rest}\n{_BEGIN}{_NO_NEWLINE}{body}{_END}"
+    return f"{rest}{_BEGIN}{body}{_END}"

@@ -75,7 +75,14 @@ def by_hand(boot: BootPlan) -> str:
 
 def boot_functions(host: Host, boot: BootPlan) -> list[str]:
     """What ``change_boot_line`` calls."""
-    files = [step for step in boot.steps if step.value != DIRECTORY]
+    if any(not isinstance(step.setting, File) for step in boot.steps):
+        raise RttuneError(
+            "A script cannot set a boot loader's variables, as this machine needs.",
+            "Run rttune apply on that machine.",
+        )
+    # The script keeps its own records while it works, so each file's last value is enough.
+    last = {step.setting.label: step for step in boot.steps}
+    files = [step for step in last.values() if DIRECTORY not in (step.value, _seen(host, step))]
     done = [command("is_now", step.setting.label, _identity(step.value)) for step in files]
     if boot.generated:
         done.append(command("boot_words_are", "present", *boot.added))

@@ -2,8 +2,9 @@ import pytest
 
 from rttune.audit.changes import KernelArguments, set_argument
 from rttune.tuning import journal
-from rttune.tuning.boot.carry_out import carry_out, trial_steps_to_clear
+from rttune.tuning.boot.carry_out import carry_out
 from rttune.tuning.boot.plan import plan_boot
+from rttune.tuning.boot.trial_traces import trial_steps_to_clear
 from rttune.tuning.executor import Executor
 from rttune.tuning.undo import undo_entry
 from tests.support.simulated import SimulatedHost
@@ -20,7 +21,9 @@ class Machine:
         return plan_boot(self.host, edits or usual, once)
 
     def apply(self, *edits, once=False):
-        plan = self.plan(*edits, once=once)
+        return self.carry_out(self.plan(*edits, once=once))
+
+    def carry_out(self, plan):
         assert plan.manual is None
         with journal.locked(self.host):
             carry_out(plan, Executor(self.host, "apply", "test", True))

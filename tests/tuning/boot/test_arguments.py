@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 
 from rttune.audit.changes import KernelArguments, set_argument
 from rttune.errors import RttuneError
-from rttune.tuning.boot import grub_defaults
+from rttune.tuning.boot import grub_defaults, shell_block
 from rttune.tuning.boot.arguments import Edit, Manual, combine
 from rttune.tuning.boot.grub_menu import Menu
 
@@ -58,10 +58,11 @@ def test_the_drop_in_does_what_the_plan_says(always, normal, edit):
     line = subprocess.check_output(["/bin/sh", "-c", script], env=variables, text=True)
     assert sorted(line.split()) == sorted(edit.on_line(f"{always} {normal}").split())
     assert edit.on_line(line) == line
-    assert grub_defaults.parse(block, "drop-in") == edit
+    assert shell_block.edit_in(block) == edit
 
 
-MENU = """set default="${saved_entry}"
+MENU = """load_env
+set default="${saved_entry}"
 function unused { linux /no; }
 menuentry 'It'\\''s {new}' $menuentry_id_option 'simple' { linux /a x="1 2" $unset; } # }
 submenu "Advanced" --id more {

@@ -27,7 +27,7 @@ def stock(machine):
 
 
 @pytest.mark.parametrize("drop_ins", [True, False])
-def test_applies_accumulate_and_roll_back(machine, box, drop_ins):
+def test_applies_replace_each_other_and_roll_back(machine, box, drop_ins):
     install_grub(box, machine.host, drop_ins=drop_ins)
     stock = machine.host.state()
     plan = machine.apply()
@@ -36,7 +36,7 @@ def test_applies_accumulate_and_roll_back(machine, box, drop_ins):
     assert box.path(DROP_IN).exists() == drop_ins
     machine.apply(set_argument("skew_tick=1"))
     machine.apply(set_argument("isolcpus=2"))
-    assert next_boot_line(box) == "root=/dev/sda1 ro skew_tick=1 isolcpus=2"
+    assert next_boot_line(box) == "root=/dev/sda1 ro quiet isolcpus=2"
     assert not machine.roll_back()
     assert machine.host.state() == stock
 
@@ -71,7 +71,7 @@ def test_no_argument_twice_after_the_state_is_lost(machine, box, stock):
     box.remove("/var")
     assert not machine.plan().steps
     machine.apply(set_argument("isolcpus=3"), set_argument("audit=0"))
-    assert next_boot_line(box) == f"{TUNED} audit=0"
+    assert next_boot_line(box) == f"{STOCK} isolcpus=3 audit=0"
 
 
 @pytest.mark.parametrize(
@@ -80,7 +80,7 @@ def test_no_argument_twice_after_the_state_is_lost(machine, box, stock):
         ("GRUB_CMDLINE_LINUX_DEFAULT=splash", "would lack 'isolcpus=3'"),
         ("GRUB_CMDLINE_LINUX=quiet", "would still have 'quiet'"),
         ("GRUB_CMDLINE_LINUX=root=", "would lose root="),
-        ("GRUB_CMDLINE_LINUX={", "grub-script-check failed"),
+        ("GRUB_CMDLINE_LINUX='}'", "grub-script-check failed"),
         ("echo no device >&2; false", "grub-mkconfig failed: no device"),
     ],
 )
@@ -94,10 +94,39 @@ def test_a_bad_generated_menu_is_never_swapped_in(machine, box, stock, later, ca
     assert machine.host.state() == before
 
 
-def test_a_stale_menu_does_not_change_the_kernel_unasked(machine, box, stock):
-    box.write("/boot/vmlinuz-6.13.0", "kernel")
-    with pytest.raises(DidNotTake, match="out of date"):
-        machine.apply()
+@pytest.mark.parametrize(
+    ("meddle", "told"),
+    [
+        (lambda box: box.write("/boot/vmlinuz-6.13.0", "kernel"), "default entry becomes"),
+        (lambda box: replace_in(box, "/etc/default/grub", "quiet", "quiet maxcpus=2"), "maxcpus=2"),
+        (lambda box: replace_in(box, CONFIG, " ro ", " ro nosmt "), "loses 'nosmt'"),
+        (lambda box: box.write(CONFIG, f"{box.read(CONFIG)}\nmenuentry Mine {{ halt; }}"), "Mine"),
+    ],
+)
+@pytest.mark.parametrize("tuned", [False, True])
+def test_only_a_menu_that_the_plan_showed_is_installed(machine, box, stock, meddle, told, tuned):
+    if tuned:
+        machine.apply(set_argument("audit=0"))
+    early = machine.plan()
+    assert not early.foreign
+    meddle(box)
+    assert told in " ".join(machine.plan().foreign)
+    if "default" in told or "maxcpus" in told:
+        menu = box.read(CONFIG)
+        with pytest.raises(DidNotTake, match="not the one that the plan showed"):
+            machine.carry_out(early)
+        assert box.read(CONFIG) == menu
+    assert machine.apply().after == next_boot_line(box)
+
+
+def replace_in(box, path, old, new):
+    box.write(path, box.read(path).replace(old, new))
+
+
+def test_planning_twice_runs_the_generator_once_and_writes_nothing(machine, stock):
+    assert machine.plan() == machine.plan()
+    assert machine.host.effects == [("run", ("grub-mkconfig",))]
+    assert machine.host.state() == stock
 
 
 def test_rollback_after_a_kernel_update_keeps_the_new_kernel(machine, box, stock):
@@ -109,18 +138,14 @@ def test_rollback_after_a_kernel_update_keeps_the_new_kernel(machine, box, stock
     assert (next_kernel(machine.host), next_boot_line(box)) == ("6.13.0", STOCK)
 
 
-def test_a_regenerated_menu_stays_open_until_it_can_be_cleaned(machine, box, stock):
+def test_a_line_added_to_the_drop_in_stays_and_no_generator_is_needed(machine, box, stock):
     machine.apply()
-    ours, generator = box.read(DROP_IN), machine.host.programs["grub-mkconfig"]
-    box.write(DROP_IN, f"{ours}\nGRUB_CMDLINE_LINUX=mine")
+    box.write(DROP_IN, f"{box.read(DROP_IN)}\nGRUB_CMDLINE_LINUX=mine")
     update_grub(box)
-    assert [undone.result for undone in machine.roll_back()] == ["edited", "failed"]
-    box.write(DROP_IN, ours)
     machine.host.programs["grub-mkconfig"] = lambda *_: Completed(1, "", "no device")
-    assert [undone.result for undone in machine.roll_back()] == ["failed"]
-    machine.host.programs["grub-mkconfig"] = generator
     assert not machine.roll_back()
-    assert machine.host.state() == stock
+    assert box.read(DROP_IN) == "GRUB_CMDLINE_LINUX=mine"
+    assert next_boot_line(box) == "root=/dev/sda1 ro mine quiet"
 
 
 @pytest.mark.parametrize("once", [False, True])
@@ -198,5 +223,6 @@ def test_only_a_next_kernel_that_is_not_realtime_is_named(machine, box):
 def test_a_menu_that_only_root_can_read_still_gives_a_plan(machine, box, stock):
     box.deny(CONFIG)
     plan = machine.plan()
-    assert (plan.added, plan.steps[0].setting.path) == (("isolcpus=3",), DROP_IN)
+    assert plan.manual is None
+    assert (plan.added, plan.steps[1].setting.path) == (("isolcpus=3",), DROP_IN)
     assert "running kernel" in plan.warnings[0]

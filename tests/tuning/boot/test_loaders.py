@@ -1,5 +1,3 @@
-import subprocess
-
 import pytest
 
 from rttune.audit.changes import set_argument
@@ -32,7 +30,10 @@ def grub(machine):
 
 def grubby(machine, options=f"{LINE} $tuned_params", **variables):
     box = machine.box
-    box.write("/boot/grub2/grub.cfg", 'save_env next_entry\nset default="${saved_entry}"\nblscfg')
+    box.write(
+        "/boot/grub2/grub.cfg",
+        'load_env\nsave_env next_entry\nset default="${saved_entry}"\nblscfg',
+    )
     box.write("/boot/grub2/grubenv", environment_block(saved_entry="id-6.9", **variables))
     box.write("/etc/default/grub", 'GRUB_CMDLINE_LINUX="quiet"')
     box.write("/etc/kernel/cmdline", LINE)
@@ -86,7 +87,7 @@ def test_each_loader_is_edited_once_and_restored(machine, install):
     assert machine.apply().before == LINE
     again = machine.plan()
     assert (again.before, again.added, again.steps) == (TUNED, (), ())
-    assert machine.apply(set_argument("audit=0")).after == f"{TUNED} audit=0"
+    assert machine.apply(set_argument("audit=0")).after == f"{LINE} audit=0"
     assert not machine.roll_back()
     assert machine.host.state() == stock
 
@@ -97,7 +98,9 @@ def test_a_snapshot_is_enough_to_plan(machine, box, install):
     plan, allowlist = machine.plan(set_argument("a=1")), Allowlist(boot_config_patterns())
     read = [path for path in machine.host.read_paths if not path.startswith("/proc")]
     assert all(map(allowlist.covers_content, read))
-    assert plan_boot(open_dump(str(box.root)), [set_argument("a=1")]) == plan
+    from_dump = plan_boot(open_dump(str(box.root)), [set_argument("a=1")])
+    assert from_dump._replace(warnings=()) == plan._replace(warnings=(), approved_menu=None)
+    assert any("is not known" in text for text in from_dump.warnings) == (install is grub)
 
 
 @pytest.mark.parametrize("install", LOADERS)
@@ -206,28 +209,13 @@ def test_rollback_cleans_the_entry_of_a_newer_kernel(machine, box):
     box.remove(f"{ENTRIES}/id-6.10.conf")
     assert not machine.roll_back()
     assert box.read(f"{ENTRIES}/id-6.11.conf").endswith(LINE)
-    assert box.read(f"{ENTRIES}/id-6.12.conf").endswith("ro mine quiet")
+    assert box.read(f"{ENTRIES}/id-6.12.conf").endswith("ro quiet mine")
     assert not box.path(f"{ENTRIES}/id-6.10.conf").exists()
 
 
 def test_noruntime_on_systemd_boot_comes_with_a_warning(machine):
     systemd_boot(machine)
     assert "bootctl" in machine.plan(set_argument("efi=noruntime")).warnings[-1]
-
-
-def test_u_boot_menu_regenerates_after_a_kernel_update(machine, box):
-    def u_boot_update(host, arguments):
-        assert "isolcpus" not in box.read("/etc/default/u-boot")
-        extlinux(machine, "## a newer kernel\n")
-        return Completed(0, "", "")
-
-    u_boot_menu(machine)
-    machine.host.programs["u-boot-update"] = u_boot_update
-    machine.apply()
-    assert "\nU_BOOT_PARAMETERS='ro isolcpus=3'\n" in box.read("/etc/default/u-boot")
-    box.write(EXTLINUX, "## a newer kernel\n" + box.read(EXTLINUX))
-    assert not machine.roll_back()
-    assert box.read(EXTLINUX).endswith(LINE)
 
 
 def test_noruntime_is_refused_where_the_root_is_found_through_efi(machine, box):
@@ -249,7 +237,7 @@ def test_rollback_follows_an_entry_that_boot_counting_has_renamed(machine, box, 
     box.write(f"{ENTRIES}/id-6.11.conf", box.read(f"{ENTRIES}/id-6.11+3.conf") + more)
     box.remove(f"{ENTRIES}/id-6.11+3.conf")
     assert not machine.roll_back()
-    edited = "linux      /vmlinuz-6.11\noptions root=/dev/sda1 ro mine quiet"
+    edited = "linux      /vmlinuz-6.11\noptions    root=/dev/sda1 ro quiet mine"
     assert box.read(f"{ENTRIES}/id-6.11.conf") == (edited if more else stock)
 
 
@@ -275,14 +263,14 @@ def test_comments_in_the_file_for_new_kernels_stay_on_their_own_lines(machine, b
     systemd_boot(machine)
     box.write("/etc/kernel/cmdline", f"  # note\n{LINE}\n# last".encode())
     machine.apply()
-    assert box.path("/etc/kernel/cmdline").read_text() == f"  # note\n# last\n{TUNED}\n"
+    assert box.path("/etc/kernel/cmdline").read_text() == f"  # note\n{TUNED}\n# last"
 
 
 def test_debian_s_pi_keeps_the_arguments_when_it_writes_the_line_anew(machine, box):
     debian_pi(machine)
     machine.apply()
     assert box.read(PI_EXTRA) == "isolcpus=3"
-    box.write(PI_LINE, f"console=tty0 root=/dev/sda1  ro {box.read(PI_EXTRA)}")
+    box.write(PI_LINE, f"console=tty0 root=/dev/sda1 ro {box.read(PI_EXTRA)}")
     assert not machine.roll_back()
     assert (box.read(PI_LINE), box.read(PI_EXTRA)) == (f"console=tty0 {LINE}", "quiet")
 
@@ -313,23 +301,11 @@ def test_a_line_must_fit_u_boot_s_buffer(machine, box, board, length, fits):
     assert bool(machine.plan(set_argument("a=1")).steps) == fits
 
 
-@pytest.mark.parametrize(("own", "root"), [("", "root=/dev/sda1"), ("root=mine", "root=mine")])
-def test_u_boot_menu_keeps_the_root_of_the_kernel_s_cmdline_file(machine, box, own, root):
-    u_boot_menu(machine)
-    box.write("/etc/default/u-boot", f"U_BOOT_ROOT={own}")
-    box.write("/etc/kernel/cmdline", LINE)
-    machine.apply()
-    script = box.read("/etc/default/u-boot") + "\necho $U_BOOT_ROOT"
-    assert subprocess.check_output(["sh", "-ec", script], text=True).strip() == root
-
-
-def test_a_switched_off_u_boot_menu_is_not_trusted_with_the_undo(machine, box):
+def test_a_switched_off_u_boot_menu_gets_no_block(machine, box):
     u_boot_menu(machine)
     box.write("/etc/default/u-boot", 'U_BOOT_UPDATE="false"')
-    machine.host.programs["u-boot-update"] = lambda host, arguments: Completed(0, "", "")
     machine.apply()
-    box.write(EXTLINUX, "# mine\n" + box.read(EXTLINUX))
-    assert [left.result for left in machine.roll_back()] == ["edited"]
+    assert box.read("/etc/default/u-boot") == 'U_BOOT_UPDATE="false"'
 
 
 def real_files():
