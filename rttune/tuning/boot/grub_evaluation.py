@@ -11,6 +11,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
+from rttune.host.redaction import REDACTED
 from rttune.tuning.boot.arguments import Manual
 from rttune.tuning.boot.grub_script import Block, Branch, Command, Loop, Statement, fields, literal
 
@@ -79,7 +80,7 @@ def _not(value: bool | None) -> bool | None:
 
 
 def _compare(left: str, test: str, right: str) -> bool | None:
-    if UNDECIDED in left + right:
+    if UNDECIDED in left + right or REDACTED in left + right:
         return None
     if test in _TEXT_TESTS:
         return bool(_TEXT_TESTS[test](left, right))

@@ -128,8 +128,7 @@ class Menu:
 
     @cached_property
     def _top(self) -> Run:
-        state = State({} if self.runs("load_env") else dict(self._environment))
-        return Run(self.script, state, self._environment)
+        return Run(self.script, State(), self._environment)
 
     @cached_property
     def variables(self) -> dict[str, str]:
