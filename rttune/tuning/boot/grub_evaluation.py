@@ -29,7 +29,7 @@ _TEXT_TESTS |= {"<=": operator.le, ">": operator.gt, ">=": operator.ge}
 _NUMBER_TESTS = {
     f"-{name}": getattr(operator, name) for name in ("eq", "ne", "lt", "le", "gt", "ge")
 }
-_MAX_STEPS, _MAX_DEPTH = 200_000, 100
+_MAX_STEPS, _MAX_DEPTH, _MAX_VALUE_LENGTH = 200_000, 100, 65_536
 
 
 class Listed(NamedTuple):
@@ -61,6 +61,8 @@ class State:
     def get(self, name: str) -> str:
         if name in self.variables:
             value = self.variables[name]
+            if len(value) > _MAX_VALUE_LENGTH:
+                raise Manual(f"GRUB's variable {name} passes {_MAX_VALUE_LENGTH} characters")
         elif name.startswith("feature_"):
             value = "y"
         else:

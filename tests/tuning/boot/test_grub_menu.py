@@ -130,6 +130,7 @@ def test_blscfg_s_order(box):
         (f"if [ REDACTED = REDACTED ]; then default=1; fi\n{TWO}", "depends on a condition"),
         (f"default=REDACTED\n{TWO}", "snapshot hides"),
         (f"function f {{ f; f; }}\nf\n{TWO}", "does not come to an end"),
+        ("x=a\n" + "x=$x$x\n" * 99, "passes 65536 characters"),
         ("if " * 5000, "levels deep"),
     ],
     ids=lambda text: text[:25],

@@ -6,7 +6,11 @@ import subprocess
 
 import pytest
 
+from rttune.tuning.boot.arguments import TRIAL_ID, Edit
+from rttune.tuning.boot.grub_menu import Menu
+from rttune.tuning.boot.menu_changes import grub_menu_changes
 from rttune.tuning.boot.plan import next_line
+from tests.support.grub_emu import boots
 from tests.support.loaders import KERNEL_CMDLINE, LOADERS, MACHINE_ID, OSRELEASE, UBootMenu
 from tests.support.packages import packaged
 from tests.support.stock import changed_since, reboot, stock_host
@@ -14,6 +18,7 @@ from tests.support.stock import changed_since, reboot, stock_host
 # What the scripts ask about the machine. alias, since sh allows no - in a function's name.
 STUBS = """id() { echo 0; }
 ischroot() { true; }
+probe() { echo ext2; }
 chown() { true; }
 stat() { echo "$ROOT/boot/efi"; }
 linux_version() { if [ "$1" = list ]; then ls "$ROOT"/boot/vmlinuz-*; else sort -Vr; fi; }
@@ -52,6 +57,7 @@ def run_on(box, script, *arguments, **environment):
         check=False,
     )
     assert done.returncode == 0, done.stderr
+    return done.stdout.replace(str(box.root), "")
 
 
 def lines(box, path, keys):
@@ -122,3 +128,32 @@ def test_the_real_kernel_install_agrees(box, has_cmdline):
         **{f"KERNEL_INSTALL_{name}": value for name, value in settings.items()},
     )
     assert box.read(entry) == ours
+
+
+def real_grub_menu(box, arguments):
+    settings = {"DEVICE": "/dev/sda1", "DEVICE_BOOT": "/dev/sda1", "FS": "ext2", "DEFAULT": "saved"}
+    settings |= {"CMDLINE_LINUX_DEFAULT": arguments, "DISABLE_LINUX_UUID": "true"}
+    settings |= {"TERMINAL_OUTPUT": "console"}
+    environment = {f"GRUB_{name}": value for name, value in settings.items()}
+    environment |= {"grub_probe": "probe", "grub_mkrelpath": "echo"}
+    environment["pkgdatadir"] = str(packaged("/usr/share/grub/grub-mkconfig_lib").parent)
+    scripts = ("00_header", "10_linux", "41_custom")
+    return "".join(run_on(box, f"/etc/grub.d/{name}", **environment) for name in scripts)
+
+
+def test_a_menu_from_debian_s_real_scripts(box, tmp_path_factory):
+    loader, folder = stock_host(box).loader, tmp_path_factory.mktemp("grub")
+    loader.update_kernel("6.100.0-rt")
+    text, edit = real_grub_menu(box, "quiet"), Edit(("quiet",), (("isolcpus=3",),))
+    menu = Menu(text, {})
+    assert menu.image_and_line() == ("/boot/vmlinuz-6.100.0-rt", loader.boot())
+    assert boots(folder, text) == " ".join(menu.image_and_line())
+
+    trial = Menu(text, {"saved_entry": "1>2"}).trial_entry(edit)
+    tried = boots(folder, text, {"next_entry": TRIAL_ID}, trial)
+    assert tried == "/boot/vmlinuz-6.12.0-rt root=/dev/sda1 ro isolcpus=3"
+
+    assert not grub_menu_changes(menu, Menu(real_grub_menu(box, "isolcpus=3"), {}), edit.on_line)
+    coming = Menu(real_grub_menu(box, "maxcpus=2 isolcpus=3"), {})
+    (change,) = grub_menu_changes(menu, coming, edit.on_line)
+    assert "gains 'maxcpus=2'" in change
