@@ -27,5 +27,9 @@ def configured_sysctls(facts: Facts) -> dict[str, tuple[str, str]]:
         with suppress(NoEvidence):
             for key, value in _ASSIGNMENT.findall(facts.host.read(path) or ""):
                 name = key if "/" in key.partition(".")[0] else key.replace(".", "/")
-                settings[posixpath.join("/proc/sys", name)] = (value, path)
+                # A remark is part of the value, which it spoils, but its words are in no snapshot.
+                settings[posixpath.join("/proc/sys", name)] = (
+                    re.sub("(?<=[#;]).*", "", value),
+                    path,
+                )
     return settings

@@ -37,7 +37,8 @@ _SETTINGS = _names("""
     split_lock_detect srbds swiotlb tsx tsx_async_abort vga video watchdog_thresh vfio_pci.ids
     tuned.non_isolcpus systemd.cpu_affinity workqueue.unbound_cpus xenomai.supported_cpus
     evl.oobcpus rd.driver.blacklist rd.driver.pre vt.handoff cfg80211.ieee80211_regdom
-    8250.nr_uarts nvme_core.default_ps_max_latency_us usbcore.autosuspend
+    8250.nr_uarts nvme_core.default_ps_max_latency_us usbcore.autosuspend modules_load
+    rd.driver.post resume_offset splash vconsole.keymap vconsole.font systemd.log_level
 """)
 _MODULES = _names("kvm kvm_intel kvm_amd rcupdate rcutree workqueue intel_idle processor cpuidle")
 _FLAGS = _names("""
@@ -65,7 +66,7 @@ HARMLESS = "|".join(
         f"{_MODULES}[.][a-z0-9_-]+=({_NUMBER}|{SWITCH})",
         f"(root|resume)=({_VOLUME}|gpt-auto(-force)?)",
         "(rd[.][a-z_.]+|boot|ds|hostname|ip|netconsole|nfsroot|panic|resume|root)=?",
-        "rootflags=subvol=[A-Za-z0-9_@/-]+",
+        "rootflags=(,?(subvol=[A-Za-z0-9_@/-]+|(no|rel)atime|prjquota|compress=zstd(:[0-9]+)?))+",
         "rd[.](lvm[.](lv|vg)|luks[.]uuid|md[.]uuid)=[A-Za-z0-9_/:-]+",
         "systemd[.]machine_id=[0-9a-f]+",
         "console=(tty|hvc|serial)[A-Za-z]*[0-9]*(,[0-9]+[noe]?[0-9]?r?)?",

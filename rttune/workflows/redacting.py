@@ -15,6 +15,7 @@ from rttune.audit.profile import Profile, build_profile
 from rttune.audit.profile_files import SHIPPED_PROFILES, load_profile
 from rttune.audit.snapshot_paths import COMMON_PATHS
 from rttune.facts.summary import summarise_host
+from rttune.host.filters import MAX_CONFIG_BYTES
 from rttune.latency.campaign import Campaign
 from rttune.latency.run import Run
 from rttune.report.host_names import HostNames
@@ -36,15 +37,7 @@ _UNTOUCHED = re.compile(
 )
 _TASK = re.compile(r"/proc/\d+/(task/\d+/)?stat(us)?")
 _TASK_NAME = re.compile(r"(?<=^Name:\t).*|(?<=\d \()(?s:.*)(?=\) \S )")
-_CONFIGURATION = re.compile(
-    r"/(proc/cmdline|(boot|efi|etc|usr|run|var)/(?!config-|.*os-release).*)"
-)
-_NAMED_HOST = re.compile(
-    r"(?i)(?:hostname=\"?|nfsroot=|root=nfs4?:|\bip=(?:(?:\[[^]\s]*\]|[^:\s]*):){4}"
-    r"|=\w+://(?:[^@/\s]*@)?)([a-z][\w.-]*)"
-)
 _EFI_ATTRIBUTE_BYTES = 4
-_MAX_CONFIG_BYTES = 16 << 20
 
 
 def map_strings(value: T, change: Callable[[str], str]) -> T:
@@ -83,7 +76,7 @@ def _audited_host(run: Run) -> dict[str, Any]:
     return host if isinstance(host, dict) else {}
 
 
-def _host_names(files: Mapping[str, bytes], profile: Profile, runs: Sequence[Run]) -> Iterator[str]:
+def _host_names(files: Mapping[str, bytes], runs: Sequence[Run]) -> Iterator[str]:
     for path in _HOSTNAMES:
         yield from re.findall(r"(?m)^[^#\s\0][^\n\0]*", _text(files.get(path, b"")))
     yield from _text(files.get(_UNAME, b"")).split()[1:2]
@@ -93,10 +86,6 @@ def _host_names(files: Mapping[str, bytes], profile: Profile, runs: Sequence[Run
             host = run.setup.ssh_target.removeprefix("ssh://").rpartition("@")[2]
             if not re.fullmatch(r"[\d.]+(:\d+)?|.*:.*:.*", host):
                 yield host.partition(":")[0]
-    yield from _NAMED_HOST.findall(" ".join(profile.boot_extra))
-    for path, content in files.items():
-        if _CONFIGURATION.fullmatch(path):
-            yield from _NAMED_HOST.findall(re.sub(r"(?m)^\s*#.*", "", _text(content)))
 
 
 def _chosen_names(files: Mapping[str, bytes], profile: Profile) -> Iterator[str]:
@@ -123,7 +112,7 @@ class Redactor:
         versions += [_audited_host(run).get(key) for run in runs for key in ("kernel", "bios")]
         self._identifiers = Identifiers(placeholders, [str(text) for text in versions if text])
         self._hosts = HostNames(
-            _host_names(files, profile, runs), _vocabulary(files), placeholders, host.kernel or ""
+            _host_names(files, runs), _vocabulary(files), placeholders, host.kernel or ""
         )
         tasks = (_TASK_NAME.search(_text(files[path])) for path in files if _TASK.fullmatch(path))
         processes = [*profile.processes, *(match[0] for match in tasks if match)]
@@ -171,7 +160,7 @@ class Redactor:
             return content
         if path.endswith(".gz"):
             try:
-                plain = zlib.decompressobj(31).decompress(content, _MAX_CONFIG_BYTES)
+                plain = zlib.decompressobj(31).decompress(content, MAX_CONFIG_BYTES)
             except zlib.error:
                 return b"damaged"
             return gzip.compress(self.file(path.removesuffix(".gz"), plain), mtime=0)

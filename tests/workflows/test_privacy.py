@@ -39,7 +39,7 @@ FILES = {
     "/sys/fs/cgroup/system.slice/srv-plum7731.mount/cpuset.cpus.partition": "member",
     "/etc/default/irqbalance": 'IRQBALANCE_ARGS="--policyscript=/plum7731 --oneshot"',
     "/etc/tuned/site/tuned.conf": "[main]\ninclude=realtime # plum7731\n[plum7731]",
-    "/etc/sysctl.d/9.conf": "vm.stat_interval = 1 # plum7731\nkernel.domainname=plum7731",
+    "/etc/sysctl.d/9.conf": "vm.stat_interval = 5 # plum7731\nkernel.domainname=plum7731",
     "/var/lib/kubelet/cpu_manager_state": '{"policyName":"none","entries":{"deadbe77":{}}}',
     "/boot/grub/custom.cfg": "password root plum7731\nset superusers=plum7731\n"
     "menuentry a --users plum7731 { linux (http,192.0.2.1)/v; initrd (tftp,192.0.2.1)/i; }\n"
