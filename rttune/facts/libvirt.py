@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from rttune.facts.base import Facts, fact
 from rttune.host.base import parsed
-from rttune.host.filters.guests import libvirt_devices
+from rttune.host.libvirt_tags import libvirt_devices
 
 DOMAINS = "/etc/libvirt/qemu"
 

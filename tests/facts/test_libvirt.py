@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from rttune.facts.libvirt import parse_managed
-from rttune.host.filters.guests import libvirt_devices
+from rttune.host.libvirt_tags import libvirt_devices
 from tests.support.samples import SAMPLES, needs_samples
 
 SOURCE = "<source><address bus='0x03' slot='0x1f' function='0x2'/></source>"

@@ -8,7 +8,8 @@ import zlib
 from collections.abc import Callable
 from functools import partial
 
-from rttune.host.filters import guests, lines, scripts, tables
+from rttune.host.filters import lines, qemu, scripts, tables
+from rttune.host.libvirt_tags import libvirt_devices
 from rttune.host.redaction import REDACTED, public_line
 
 MAX_CONFIG_BYTES = 16 << 20
@@ -70,8 +71,8 @@ def _sysctls(text: str, is_read: Callable[[str], bool]) -> str:
 _FILTERS: dict[str, Callable[[str], str]] = {
     **{kind: partial(lines.kept_lines, kind) for kind in lines.RULES},
     "kernel-line": public_line,
-    "qemu": guests.qemu_command_line,
-    "libvirt": guests.libvirt_devices,
+    "qemu": qemu.qemu_command_line,
+    "libvirt": libvirt_devices,
     "cgroups": tables.cgroups,
     "mounts": tables.mounts,
     "ipv4-routes": tables.ipv4_routes,

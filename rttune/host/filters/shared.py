@@ -3,13 +3,13 @@
 from collections.abc import Iterator
 
 from rttune.host import filters, redaction
-from rttune.host.filters import guests, lines, scripts, tables
+from rttune.host.filters import lines, qemu, scripts, tables
 
 _PATTERNS = {
     redaction: "HARMLESS ARGUMENT_NAME KERNEL_WORD SWITCH VARIABLE LOCAL_PATH BLOCK_DEVICE "
     "SYSTEM_MOUNT",
     filters: "BUILDER",
-    guests: "QEMU_OPTION QEMU_WITH_FIELDS QEMU_FIELD QEMU_ITEM JSON_STRING",
+    qemu: "QEMU_OPTION QEMU_WITH_FIELDS QEMU_FIELD QEMU_ITEM JSON_STRING",
     lines: "SYSCTL_SETTING",
     scripts: "BEGIN END KEPT_COMMENT GAP QUOTED UNQUOTED PIECE ASSIGNMENT LINE_VARIABLE "
     "KEPT_ASSIGNMENT KEYWORD LINUX COMMAND BEFORE_ENTRY_NAME",

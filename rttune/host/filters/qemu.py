@@ -1,4 +1,4 @@
-"""What checks need of a QEMU command line and of a libvirt domain."""
+"""What checks need of a QEMU command line."""
 
 import re
 from itertools import pairwise
@@ -21,10 +21,6 @@ QEMU_FIELD = any_of(f"""
 """)
 QEMU_ITEM = "(,,|[^,])+"
 JSON_STRING = r""""(\\.|[^"\\])*"?"""
-_LIBVIRT_TAG = re.compile(r"(/?(?:hostdev|interface|source)|address)[ \t\r\n/>]")
-_LIBVIRT_ATTRIBUTE = re.compile(
-    r"""[ \t\r\n](type|managed|domain|bus|slot|function)=["']([a-zA-Z0-9]*)["']"""
-)
 
 
 def _fields(text: str) -> str:
@@ -63,13 +59,3 @@ def qemu_command_line(text: str) -> str:
         else:
             kept.append("none" if word.partition(",")[0] == "none" else REDACTED)
     return "\0".join(kept)
-
-
-def libvirt_devices(text: str) -> str:
-    """Of a domain's XML only the tags that name host devices, one a line, and no text at all."""
-    lines = []
-    for piece in re.sub(r"(?s)<!--.*?(?:-->|\Z)", "", text).split("<")[1:]:
-        if match := _LIBVIRT_TAG.match(piece):
-            found = _LIBVIRT_ATTRIBUTE.findall(piece.partition(">")[0])
-            lines.append("".join([f"<{match[1]}", *(f" {k}='{v}'" for k, v in found), ">\n"]))
-    return "".join(lines)
