@@ -235,9 +235,8 @@ def prepare_storage(host: WritableHost) -> None:
     state = state_directory()
     _make_directories(host, f"{state}/journal")
     _make_directories(host, f"{state}/backups", 0o700)
-    # A run that was killed may have made them and no more.
+    # A run that was killed may have made it and no more. The reserve syncs what is inside.
     host.sync(state)
-    host.sync(f"{state}/journal")
     if not host.exists(f"{state}/reserve"):
         host.put_file(f"{state}/reserve", bytes(_RESERVE_BYTES), Ownership(0o600))
 
