@@ -13,7 +13,13 @@ import pytest
 
 from rttune.cli import options
 from rttune.cli.main import rttune
+from rttune.errors import RttuneError
+from rttune.host import output_guard
 from rttune.host.files import write_output
+from rttune.host.state import run_directories
+from rttune.workflows.fleet.auditing import audit_hosts
+from rttune.workflows.fleet.transport import Member
+from rttune.workflows.runs import store_run
 from tests.support.cli import run
 from tests.support.domains import domain
 from tests.support.runs import make_run
@@ -118,14 +124,17 @@ def test_standard_input_is_an_input(folder):
 
 
 def test_a_stored_run_is_an_input_though_its_reader_passes_over_errors(host):
-    from rttune.host.state import run_directories
-    from rttune.workflows.runs import store_run
-
     ids = [store_run(make_run()).id for _ in range(2)]
     path = Path(run_directories()[0], f"{ids[1]}.json")
     before = path.read_bytes()
     result = run("score", "last", "-o", path, host=host)
     assert (result.exit_code, path.read_bytes()) == (2, before)
+
+
+def test_a_saved_snapshot_and_the_output_are_kept_apart(tmp_path):
+    with output_guard.guarded(), pytest.raises(RttuneError, match="would be written twice"):
+        output_guard.claim(str(tmp_path / "cell7.tar.gz"))
+        next(audit_hosts(None, [Member("cell7", None, None)], str(tmp_path)))
 
 
 @pytest.mark.parametrize(

@@ -121,7 +121,7 @@ def test_an_apply_and_its_rollback(host, disk_at):
     assert changed_since(host, stock) == []
 
 
-@pytest.mark.parametrize("loader", [name for name in LOADERS if name != "extlinux"])
+@pytest.mark.parametrize("loader", LOADERS)
 def test_a_rollback_after_a_kernel_update(box, disk_at, loader):
     host = stock_host(box, loader)
     assert "finished" in safely(host, disk_at(host.root), apply, host, *CHECKS)
