@@ -13,9 +13,9 @@ from rttune.facts.base import Facts
 from rttune.facts.services import service
 from rttune.host.base import Host, NoEvidence
 from rttune.host.live import LiveHost
+from rttune.tuning.boot.files import EntryFile, GeneratedFile, GeneratedLine
 from rttune.tuning.boot.loader import CHECK as BOOT_CHECK
 from rttune.tuning.boot.plan import TRIAL_MARK
-from rttune.tuning.boot.settings import EntryFile, GeneratedFile, GeneratedLine
 from rttune.tuning.file_settings import File, digest, read_backup
 from rttune.tuning.journal import Entry, Transaction, journal_path, read_journal
 from rttune.tuning.kernel_settings import Attribute, UnitActivity
