@@ -49,7 +49,7 @@ def _replace_text(host: WritableHost, path: str, text: str | None) -> None:
 
 
 def _take_out(host: WritableHost, layer: Layer, paths: list[str], original: str | None) -> None:
-    """``original`` lends its white space to a file that comes out with the same words."""
+    """Version 1.0.0 kept no white space. ``original`` gives it back where the words agree."""
     for path in paths:
         text = read_text(host, path)
         if (new := without_layers(host, [layer], path, text)) != text:
@@ -82,7 +82,8 @@ class BootFile(File, type_name="boot-file"):
             layer = layer_to_undo(host, self, before)
         if layer is not None:
             is_entry = "/loader/entries/" in place
-            _take_out(host, layer, _names_of_entry(host, place) if is_entry else [place], original)
+            paths = _names_of_entry(host, place) if is_entry else [place]
+            _take_out(host, layer, paths, None if self.change else original)
         text = read_text(host, place)
         if place not in SOURCES and not place.endswith("/custom.cfg"):
             return layer is not None or not text

@@ -65,6 +65,18 @@ def stock_arguments(host: Host) -> tuple[str, str]:
     return f"{always} {normal}".replace("\n", " "), always.replace("\n", " ")
 
 
+def arguments_with(host: Host, edit: Edit) -> tuple[str, str]:
+    """Like ``stock_arguments``, after a block that adds to the end of the line."""
+    both, always = stock_arguments(host)
+    if edit == Edit():
+        return both, always
+    first, second = (
+        Edit(edit.remove).on_words(split_words(text)) for text in (always, both[len(always) :])
+    )
+    added = Edit(groups=edit.groups).on_words([*first, *second])[len(first) :]
+    return f"{' '.join(first)} {' '.join(added)}", " ".join(first)
+
+
 def for_recovery(edit: Edit, arguments: str) -> Edit:
     """The block adds to GRUB_CMDLINE_LINUX only what must precede a word that is in it."""
     words = Edit(edit.remove).on_words(split_words(arguments))

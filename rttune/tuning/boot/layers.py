@@ -94,13 +94,10 @@ def _undone(line: Line, layers: Sequence[Mapping[str, Difference]]) -> str:
         if (change := layer.get(line.key, layer.get(line.family))) is None:
             continue
         marks = change.marks(text)
-        if line.rescue and line.key not in layer:
-            # Only a generator puts rttune's words there, and then all of them.
-            if not marks or marks < len(change.added):
-                continue
-            if line.family == LABELS:
-                kept = (one for one in change.removed if one.word != "quiet")
-                change = change._replace(removed=tuple(kept))
+        if line.rescue and line.family == LABELS and line.key not in layer:
+            # u-boot-update fills these without rttune's change, and always without "quiet".
+            kept = (one for one in change.removed if marks and one.word != "quiet")
+            change = change._replace(removed=tuple(kept))
         # A line with none of the added words never lost the removed ones.
         ours = ours or bool(marks)
         if ours or not change.added:
@@ -116,17 +113,18 @@ def without_layers(host: Host, layers: Sequence[Layer], path: str, text: str) ->
     if not any(layer.changes_menu for layer in layers):
         return text
     differences = [layer.differences(host) for layer in layers]
-    stock = dict(zip((MENU, RECOVERY), grub_defaults.stock_arguments(host), strict=True))
+    generated = grub_defaults.arguments_with(host, layers[-1].grub[0])
+    endings = dict(zip((MENU, RECOVERY), generated, strict=True))
 
     def restored(line: Line) -> str:
         new = _undone(line, differences)
-        return new if new == line.text else _ending_in(new, stock[line.family])
+        return new if new == line.text else _ending_in(new, endings[line.family])
 
     return rewritten(path, text, restored)
 
 
 def _ending_in(line: str, arguments: str) -> str:
-    """The block loses the spacing and the order that the generator would give the stock words."""
+    """Give these words the spacing and the order that the generator would, if the line has them."""
     words, wanted = split_words(line), split_words(arguments)
     for start in range(1, len(words) - len(wanted) + 1)[::-1]:
         if not missing_from(wanted, words[start : start + len(wanted)]):

@@ -23,6 +23,9 @@ class Machine:
     def apply(self, *edits, once=False):
         return self.carry_out(self.plan(*edits, once=once))
 
+    def converge(self, edits, once=False):
+        return self.carry_out(plan_boot(self.host, edits, once))
+
     def carry_out(self, plan):
         assert plan.manual is None
         with journal.locked(self.host):
@@ -32,11 +35,11 @@ class Machine:
     def clear_trial(self):
         Executor(self.host, "confirm", "test", True).perform_all(trial_steps_to_clear(self.host))
 
-    def roll_back(self):
+    def roll_back(self, last=None):
         """What could not be undone."""
         results = [
             undo_entry(self.host, transaction.id, entry)
-            for transaction in journal.read_journal(self.host)[::-1]
+            for transaction in journal.read_journal(self.host)[::-1][:last]
             for entry in sorted(
                 transaction.entries, key=lambda one: (one.setting.late, -one.number)
             )
