@@ -4,6 +4,7 @@ import posixpath
 
 from rttune.facts.cmdline import split_words
 from rttune.host.base import Host
+from rttune.host.redaction import public_line
 from rttune.tuning.boot import shell_block, shell_variables
 from rttune.tuning.boot.arguments import Edit, Manual
 from rttune.tuning.boot.text_files import files_in, own_block, read_text, without_block
@@ -33,8 +34,8 @@ def check_quoting(text: str) -> None:
         if rest and not rest.startswith(("#", ";", "&&", "||")):
             line = text.count("\n", 0, match.end(2)) + 1
             raise Manual(
-                f"line {line} of {DEFAULTS} has a misplaced quote, which leaves '{rest[:80]}' "
-                f"outside {match[1]}; correct that first"
+                f"line {line} of {DEFAULTS} has a misplaced quote, which leaves "
+                f"'{public_line(rest)[:80]}' outside {match[1]}; correct that first"
             )
 
 

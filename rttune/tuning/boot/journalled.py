@@ -119,8 +119,11 @@ def _journalled_record(host: Host) -> tuple[Record, dict[str, str]]:
     layers, folders, created, originals, written = [], [], [], {}, set()
     for transaction, entry in open_entries(host):
         path = entry.setting.label
-        if path == RECORD and entry.observed is not None:
+        records = [one for one in transaction.entries if one.setting.label == RECORD]
+        if any(one.observed is not None and not one.undone for one in records):
             break  # That apply took over everything before it.
+        if records:
+            continue
         written.add(entry.after)
         if entry.after == DIRECTORY:
             folders.append(path)

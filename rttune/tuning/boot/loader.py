@@ -86,7 +86,7 @@ def text_steps(host: Host, path: str, text: str) -> tuple[Step, ...]:
 
 def check_whole(host: Host, path: str, text: str) -> None:
     if not host.live and REDACTED in text:
-        raise Manual(f"this snapshot hides parts of {path}, so it cannot be rewritten")
+        raise Manual(f"this snapshot hides part of {path}, so it cannot be rewritten")
 
 
 def no_one_shot(cause: str) -> RttuneError:

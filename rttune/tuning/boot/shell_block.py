@@ -23,7 +23,7 @@ _FUNCTIONS = r"""rttune_filter() (
     printf %s "$kept${word:+ $word}"
 )
 rttune_insert() (
-    line=" $1 "
+    line="${1:+ $1} "
     head=${line%%" $3"*}
     line="${head% } $2${line#"$head"}"
     line=${line# }
