@@ -1,5 +1,6 @@
 """Reading from the journal what rttune has done to this machine since a given time."""
 
+import json
 import os
 import re
 from collections.abc import Iterator
@@ -13,7 +14,9 @@ from rttune.facts.base import Facts
 from rttune.facts.services import service
 from rttune.host.base import Host, NoEvidence
 from rttune.host.live import LiveHost
-from rttune.tuning.boot.files import EntryFile, GeneratedFile, GeneratedLine
+from rttune.tuning.boot.arguments import Manual
+from rttune.tuning.boot.files import EntryFile, GeneratedFile, GeneratedLine, RecordFile
+from rttune.tuning.boot.layers import layer_from
 from rttune.tuning.boot.loader import CHECK as BOOT_CHECK
 from rttune.tuning.boot.plan import TRIAL_MARK
 from rttune.tuning.file_settings import File, digest, read_backup
@@ -148,14 +151,26 @@ def _switched(host: LiveHost, setting: Attribute) -> Iterator[int]:
 def _arguments(host: LiveHost, baseline: Host, writes: list[_Write]) -> dict[str, Act]:
     """The words that came into or went from a boot file by our writes, and stayed that way."""
     net: dict[tuple[str, str], Act] = {}
+    recorded = {write.act for write in writes if isinstance(write.entry.setting, RecordFile)}
     for act, entry, _, _ in writes:
-        for word in _words_touched(host, baseline, entry):
+        words = _recorded(host, entry) if act in recorded else _words_touched(host, baseline, entry)
+        for word in words:
             if not net.pop((entry.setting.label, word), None):
                 net[entry.setting.label, word] = act
     return {word: act for (_, word), act in net.items()}
 
 
+def _recorded(host: LiveHost, entry: Entry) -> set[str]:
+    if isinstance(entry.setting, RecordFile) and entry.setting.change:
+        with suppress(NoEvidence, Manual):
+            lines = layer_from(json.loads(entry.setting.change)).differences(host).values()
+            added = {one.word for line in lines for one in line.added}
+            return added ^ {one.word for line in lines for one in line.removed}
+    return set()
+
+
 def _words_touched(host: LiveHost, baseline: Host, entry: Entry) -> set[str]:
+    """A trial, like an apply of version 1.0.0, keeps no record, so its files are compared."""
     setting = entry.setting
     # A generated menu, like a trial's entry, also holds the words of others.
     if entry.check != BOOT_CHECK or isinstance(setting, GeneratedFile):

@@ -82,6 +82,15 @@ def test_a_rollback_is_named(host, tmp_path, rebooted):
     assert found == dict.fromkeys(found, ("rollback", 1))
 
 
+def test_an_apply_for_other_cpus_is_named_for_old_and_new_words(host, tmp_path):
+    apply(host, "--only", "boot.isolcpus")
+    then = baseline(host, tmp_path)
+    apply(host, "--only", "boot.isolcpus", "--rt-cpus", "2,6")
+    (change,) = [change for change in drift(host, then) if change["subject"] == NEXT]
+    assert (change["old"][-3:], change["new"][-3:]) == ("3,7", "2,6")
+    assert acts([change]) == {NEXT: ("apply", 2)}
+
+
 def test_a_confirm_is_named(host, tmp_path):
     apply(host, "--only", "boot.isolcpus", "--boot-once")
     reboot(host)
