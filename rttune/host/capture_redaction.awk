@@ -93,6 +93,18 @@ function without_comments(text,    kept, size, at) {
     return kept text
 }
 
+function boot_record(text,    kept, string) {
+    while (match(text, PATTERN["JSON_STRING"])) {
+        kept = kept substr(text, 1, RSTART - 1)
+        string = substr(text, RSTART, RLENGTH)
+        text = substr(text, RSTART + RLENGTH)
+        if (index(string, "=") && !is("HARMLESS", unquoted(string)))
+            string = "\"" public_argument(unquoted(string), 1) "\""
+        kept = kept string
+    }
+    return kept text
+}
+
 # split() of busybox takes a line break for a separator too.
 function split_at(text, parts, separator,    count, at) {
     while ((at = index(text, separator)) > 0) {
@@ -156,7 +168,8 @@ function kept_content(filter, text,    lines, count, i, kept, piece) {
     if (filter == "qemu") return qemu_command_line(text)
     if (filter == "libvirt") return libvirt_devices(text)
     if (filter == "toml") return without_comments(text)
-    if (filter == "script" || filter == "grub-defaults") return script(text, filter != "script")
+    if (filter == "script") return script(text)
+    if (filter == "boot-record") return boot_record(text)
     if (filter == "banner") {
         gsub(PATTERN["BUILDER"], "(" HIDDEN ")", text)
         return text

@@ -26,7 +26,7 @@ function public_word(word, command, previous,    plain, commands) {
     return HIDDEN
 }
 
-function script(text, with_own_block,    kept, word, public, command, previous, size, at, functions) {
+function script(text,    kept, word, public, command, previous, size, at, functions) {
     command = previous = ""
     while (text != "") {
         if (starts("GAP", text)) word = public = substr(text, 1, RLENGTH)
@@ -35,7 +35,7 @@ function script(text, with_own_block,    kept, word, public, command, previous, 
             command = ""
         } else if (match(text, /^#[^\n]*/)) {
             word = public = substr(text, 1, RLENGTH)
-            if (word == PATTERN["BEGIN"] && with_own_block && (at = index(text, PATTERN["END"])))
+            if (index(text, PATTERN["BEGIN"]) == 1 && (at = index(text, PATTERN["END"])))
                 word = public = substr(text, 1, at - 1)
             else if (!is("KEPT_COMMENT", word)) public = "# " HIDDEN
         } else {

@@ -66,6 +66,7 @@ HARMLESS = "|".join(
         f"{_MODULES}[.][a-z0-9_-]+=({_NUMBER}|{SWITCH})",
         f"(root|resume)=({_VOLUME}|gpt-auto(-force)?)",
         "(rd[.][a-z_.]+|boot|ds|hostname|ip|netconsole|nfsroot|panic|resume|root)=?",
+        "[a-z][a-z0-9_.-]*=[*]",
         "rootflags=(,?(subvol=[A-Za-z0-9_@/-]+|(no|rel)atime|prjquota|compress=zstd(:[0-9]+)?))+",
         "rd[.](lvm[.](lv|vg)|luks[.]uuid|md[.]uuid)=[A-Za-z0-9_/:-]+",
         "systemd[.]machine_id=[0-9a-f]+",

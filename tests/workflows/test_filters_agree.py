@@ -6,6 +6,7 @@ import random
 import pytest
 
 from rttune.host.filters import kept_content
+from rttune.host.filters.scripts import BEGIN
 from rttune.host.redaction import REDACTED
 
 COMMON = [*(" ", " ", "\t", "\n", "\n", "\r\n", '"', "'", "=", "#", "\\", "a", "1", "é", "/", ",")]
@@ -17,7 +18,7 @@ SCRIPT = [
     *ARGUMENTS,
     *("\nlinux ", "\nset ", "\nif [ ", " ]; then ", "\nmenuentry ", " --id ", " { ", " } ", ";"),
     *("default=", "\nGRUB_CMDLINE_LINUX=", "${a}", "$(", ")", "${", "`", " || ", "\nfunction "),
-    *("\n### BEGIN rttune ###\n", "\n### END rttune ###\n", "\nsearch ", "--set ", "\\\n", "\na "),
+    *(f"\n{BEGIN}", "\n### END rttune ###\n", "\nsearch ", "--set ", "\\\n", "\na "),
 ]
 WORDS = {
     "/boot/grub{}/grub.cfg": SCRIPT,
@@ -33,6 +34,7 @@ WORDS = {
     "/proc/{}/cgroup": ["0::", "a.mount", "s@1:2.service", ".swap"],
     "/boot/extlinux/extlinux.conf": [*ARGUMENTS, "\nAPPEND ", "\nlabel ", "\nmenu ", "default"],
     "/etc/default/irqbalance": ["\nIRQBALANCE_ARGS=", "\nIRQBALANCE_BANNED_CPUS=", "--oneshot"],
+    "/etc/rttune-boot.json": [*ARGUMENTS, '", "'],
     "/proc/cmdline": ARGUMENTS,
     "/proc/mounts": ["\n/dev/sda1 ", "\nx ", "/boot ", " hugetlbfs ", "rw,pagesize=2M"],
     "/proc/swaps": ["\nFilename ", "\n/dev/sda2", "\n/swapfile"],

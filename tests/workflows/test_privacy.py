@@ -1,6 +1,7 @@
 """What is planted in any captured file, or anywhere on a kernel line, reaches no output."""
 
 import gzip
+import re
 import tarfile
 
 import pytest
@@ -11,9 +12,10 @@ from rttune.audit.snapshot_paths import COMMON_PATHS
 from rttune.host import capture
 from rttune.host.filters import UNVETTED, filter_of
 from rttune.host.sources import open_dump
-from rttune.tuning.boot.plan import boot_config_patterns, plan_boot
+from rttune.tuning.boot.plan import boot_config_patterns, next_line, plan_boot
 from rttune.workflows.runs import store_run
 from tests.support.cli import run, run_json
+from tests.support.grub import CONFIG, environment_block
 from tests.support.loaders import LOADERS
 from tests.support.runs import make_run
 from tests.support.stock import apply, reboot, stock_host
@@ -139,9 +141,12 @@ def test_no_audit_or_report_holds_it(host, tmp_path, source):
     assert report_leaks(tmp_path / "redacted", "--redact", *options, host=host) == []
 
 
+@pytest.mark.parametrize("tuned", [False, True])
 @pytest.mark.parametrize("loader", LOADERS)
-def test_a_stock_boot_is_planned_from_its_snapshot_as_on_the_machine(box, tmp_path, loader):
+def test_a_boot_is_planned_from_its_snapshot_as_on_the_machine(box, tmp_path, loader, tuned):
     host, edits = stock_host(box, loader), [KernelArguments(("isolcpus=3",))]
+    if tuned:
+        apply(host)
     run("snapshot", "-o", tmp_path / "s.tar", host=host)
     live, copy = (plan_boot(one, edits) for one in (host, open_dump(str(tmp_path / "s.tar"))))
     assert (copy.manual, copy.after) == (None, live.after)
@@ -161,6 +166,30 @@ def test_a_script_writes_no_placeholder(box, tmp_path, loader):
     assert "isolcpus=" in script and leaks(script=script) == []
     marked = [line for line in script.splitlines() if "REDACTED" in line]
     assert [line for line in marked if "by hand: " not in line.lower()] == []
+
+
+def test_a_hidden_value_is_never_planned_into_grubenv(box, tmp_path):
+    host = stock_host(box, "grubby")
+    for entry in box.path("/boot/loader/entries").iterdir():
+        entry.write_text(re.sub("options .*", "options $kernelopts", entry.read_text()))
+    box.write(host.loader.GRUBENV, environment_block(kernelopts="root=/dev/sda1 pin=482916"))
+    run("snapshot", "-o", tmp_path / "s.tar", host=host)
+    plan = plan_boot(open_dump(str(tmp_path / "s.tar")), [KernelArguments(("isolcpus=3",))])
+    assert not plan.steps and "isolcpus=3" in plan.manual
+
+
+def test_a_misplaced_quote_is_reported_without_what_follows_it(host):
+    append(host.box, "/etc/default/grub", 'GRUB_CMDLINE_LINUX="quiet" pin=482916')
+    manual = plan_boot(host, [KernelArguments(("isolcpus=3",))]).manual
+    assert "misplaced quote" in manual and leaks(manual=manual) == []
+
+
+def test_two_hidden_words_in_a_condition_are_not_taken_for_equal(host, tmp_path):
+    menu = "menuentry a { linux /a ro; }\nmenuentry b { linux /b rw; }\n"
+    host.box.write(CONFIG, f"set site=x1\nif [ $site = x2 ]; then set default=1; fi\n{menu}")
+    run("snapshot", "-o", tmp_path / "s.tar", host=host)
+    assert next_line(host) == "ro"
+    assert next_line(open_dump(str(tmp_path / "s.tar"))) is None
 
 
 def test_a_baseline_that_holds_every_value_shows_no_drift(host, tmp_path, monkeypatch):

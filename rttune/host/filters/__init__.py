@@ -10,7 +10,7 @@ from functools import partial
 
 from rttune.host.filters import lines, qemu, scripts, tables
 from rttune.host.libvirt_tags import libvirt_devices
-from rttune.host.redaction import REDACTED, public_line
+from rttune.host.redaction import HARMLESS, REDACTED, public_argument, public_line, unquoted
 
 MAX_CONFIG_BYTES = 16 << 20
 WHOLE = "whole"
@@ -32,14 +32,14 @@ FILTER_OF = {
     "/etc/hostname": "hostname",
     "/etc/libvirt/.*": "libvirt",
     "/etc/rttune/checks/.*": "toml",
-    "/etc/tuned/active_profile|/etc/rttune-boot[.]json|.*/trial[.]json": WHOLE,
+    "/etc/tuned/active_profile|.*/trial[.]json": WHOLE,
     "/etc/tuned/.*": "tuned",
     "/etc/sysctl[.]conf|/(etc|run|usr)/(.*/)?sysctl[.]d/.*": "sysctl",
     "/(etc|usr)/(.*/)?irqbalance(/defaults)?([.]env)?": "irqbalance",
     "/var/lib/kubelet/.*": "kubelet",
     "/usr/s?bin/.*|/etc/kernel/postinst[.]d/.*": "program",
-    "/etc/default/grub([.]d/.*)?": "grub-defaults",
-    "/boot/.*[.]cfg|/etc/default/u-boot|/(etc|usr/share)/u-boot-menu/.*": "script",
+    "/etc/rttune-boot[.]json": "boot-record",
+    "/boot/.*[.]cfg|/etc/default/(u-boot|grub([.]d/.*)?)|/(etc|usr/share)/u-boot-menu/.*": "script",
     "/boot/.*/grubenv": "grubenv",
     "/(boot|efi)/(.*/)?loader/.*": "loader-entry",
     "/boot/extlinux/.*": "extlinux",
@@ -55,6 +55,18 @@ _TOML_TOKEN = r"""(?s)"{3}.*?"{3}|'{3}.*?'{3}|"(\\.|[^"\\\n])*"|'[^'\n]*'|#[^\r\
 def _without_comments(toml: str) -> str:
     # Taking bytes out of UTF-16 would garble the rest.
     return toml if "\0" in toml else re.sub(_TOML_TOKEN, lambda m: m[0] * (m[0][0] != "#"), toml)
+
+
+def _boot_record(text: str) -> str:
+    """It holds the arguments that rttune took off a line, whatever their values were."""
+
+    def public(string: re.Match[str]) -> str:
+        word = unquoted(string[0])
+        if "=" not in word or re.fullmatch(HARMLESS, word):
+            return string[0]
+        return f'"{public_argument(word)}"'
+
+    return re.sub(qemu.JSON_STRING, public, text, flags=re.DOTALL)
 
 
 def _sysctls(text: str, is_read: Callable[[str], bool]) -> str:
@@ -80,7 +92,7 @@ _FILTERS: dict[str, Callable[[str], str]] = {
     "banner": lambda text: re.sub(BUILDER, f"({REDACTED})", text),
     "toml": _without_comments,
     "script": scripts.script,
-    "grub-defaults": partial(scripts.script, with_own_block=True),
+    "boot-record": _boot_record,
     UNVETTED: lambda text: f"# {REDACTED}\n",
 }
 

@@ -17,12 +17,12 @@ from rttune.host.redaction import (
     unquoted,
 )
 
-BEGIN, END = "### BEGIN rttune ###", "### END rttune ###"
+# A block that begins so holds only rttune's own words, and stays whole.
+BEGIN = "### BEGIN rttune ###\n# Kernel arguments from 'rttune apply'"
+END = "### END rttune ###"
 KEPT_COMMENT = "|".join(
     [
         r"(### (BEGIN|END) (rttune|/etc/grub[.]d/[A-Za-z0-9_.-]+) ###|#+)\r?",
-        # rttune's record of the words that it added and took out.
-        '# edit: [{]"(add|remove)": .*[}]',
         # Debian's own /etc/default/u-boot, which a script must be able to add to.
         "## /etc/default/u-boot - configuration file for u-boot-update[(]8[)]",
         '#U_BOOT_[A-Z_]+="(true|all|l?[0-9]?[0-9]|default recovery|Debian GNU/Linux|ro quiet'
@@ -112,8 +112,7 @@ def _public_word(word: str, command: str, previous: str) -> str:
     return REDACTED
 
 
-def script(text: str, with_own_block: bool = False) -> str:
-    """``with_own_block``: rttune's block holds nothing of this machine's, and stays whole."""
+def script(text: str) -> str:
     kept: list[str] = []
     functions = set()
     command = previous = ""
@@ -122,7 +121,7 @@ def script(text: str, with_own_block: bool = False) -> str:
         word = public = token[0]
         if token["end"]:
             command = ""
-        elif word == BEGIN and with_own_block and (end := text.find(END, at)) >= 0:
+        elif text.startswith(BEGIN, at) and (end := text.find(END, at)) >= 0:
             word = public = text[at:end]
         elif word.startswith("#"):
             public = word if re.fullmatch(KEPT_COMMENT, word) else f"# {REDACTED}"
