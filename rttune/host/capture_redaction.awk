@@ -93,7 +93,7 @@ function without_comments(text,    kept, size, at) {
     return kept text
 }
 
-function boot_record(text,    kept, string) {
+function public_record(text,    kept, string) {
     while (match(text, PATTERN["JSON_STRING"])) {
         kept = kept substr(text, 1, RSTART - 1)
         string = substr(text, RSTART, RLENGTH)
@@ -169,7 +169,7 @@ function kept_content(filter, text,    lines, count, i, kept, piece) {
     if (filter == "libvirt") return libvirt_devices(text)
     if (filter == "toml") return without_comments(text)
     if (filter == "script") return script(text)
-    if (filter == "boot-record") return boot_record(text)
+    if (filter == "boot-record") return public_record(text)
     if (filter == "banner") {
         gsub(PATTERN["BUILDER"], "(" HIDDEN ")", text)
         return text

@@ -81,6 +81,7 @@ HARMLESS = "|".join(
 ARGUMENT_NAME = "[a-z][a-z0-9_-]*([.][a-zA-Z][a-zA-Z0-9_-]*)*|BOOT_IMAGE|BOOTIF"
 SYSTEM_MOUNT = "/(boot(/(efi|firmware|grub2?))?|efi|etc|home|opt|run|tmp|usr(/local)?|var(/lib)?)?"
 SYSTEM_SWAP = f"({BLOCK_DEVICE}|(/var)?/swap(file|[.]img)?)"
+JSON_STRING = r""""(\\.|[^"\\])*"?"""
 KERNEL_WORD = '("[^"]*("|$)|[^ \t\r\n\f\v"])+'
 
 
@@ -112,3 +113,15 @@ def public_line(line: str, named: bool = True) -> str:
         return word
 
     return re.sub(KERNEL_WORD, public, line)
+
+
+def public_record(text: str) -> str:
+    """JSON whose strings may be arguments, such as those that rttune took off a line."""
+
+    def public(string: re.Match[str]) -> str:
+        word = unquoted(string[0])
+        if "=" not in word or re.fullmatch(HARMLESS, word):
+            return string[0]
+        return f'"{public_argument(word)}"'
+
+    return re.sub(JSON_STRING, public, text, flags=re.DOTALL)

@@ -10,7 +10,7 @@ from functools import partial
 
 from rttune.host.filters import lines, qemu, scripts, tables
 from rttune.host.libvirt_tags import libvirt_devices
-from rttune.host.redaction import HARMLESS, REDACTED, public_argument, public_line, unquoted
+from rttune.host.redaction import REDACTED, public_line, public_record
 
 MAX_CONFIG_BYTES = 16 << 20
 WHOLE = "whole"
@@ -57,18 +57,6 @@ def _without_comments(toml: str) -> str:
     return toml if "\0" in toml else re.sub(_TOML_TOKEN, lambda m: m[0] * (m[0][0] != "#"), toml)
 
 
-def _boot_record(text: str) -> str:
-    """It holds the arguments that rttune took off a line, whatever their values were."""
-
-    def public(string: re.Match[str]) -> str:
-        word = unquoted(string[0])
-        if "=" not in word or re.fullmatch(HARMLESS, word):
-            return string[0]
-        return f'"{public_argument(word)}"'
-
-    return re.sub(qemu.JSON_STRING, public, text, flags=re.DOTALL)
-
-
 def _sysctls(text: str, is_read: Callable[[str], bool]) -> str:
     kept = []
     for line in text.split("\n"):
@@ -92,7 +80,7 @@ _FILTERS: dict[str, Callable[[str], str]] = {
     "banner": lambda text: re.sub(BUILDER, f"({REDACTED})", text),
     "toml": _without_comments,
     "script": scripts.script,
-    "boot-record": _boot_record,
+    "boot-record": public_record,
     UNVETTED: lambda text: f"# {REDACTED}\n",
 }
 

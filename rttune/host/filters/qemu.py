@@ -3,7 +3,7 @@
 import re
 from itertools import pairwise
 
-from rttune.host.redaction import REDACTED, any_of
+from rttune.host.redaction import JSON_STRING, REDACTED, any_of
 
 QEMU_OPTION = "(--?[A-Za-z0-9_-]+)?"
 QEMU_WITH_FIELDS = "--?" + any_of(
@@ -20,7 +20,6 @@ QEMU_FIELD = any_of(f"""
     [+-]?(pmu|usb|tsc[-_]deadline|mem[-_]lock|mem[-_]merge|mlock|merge|prealloc|share)
 """)
 QEMU_ITEM = "(,,|[^,])+"
-JSON_STRING = r""""(\\.|[^"\\])*"?"""
 
 
 def _fields(text: str) -> str:
