@@ -33,6 +33,7 @@ class Intent(NamedTuple):
     def record(self) -> dict[str, Any]:
         return {
             **({"devices": dict(self.devices)} if self.devices else {}),
+            **({"files": dict(self.profile.files)} if self.profile.files else {}),
             "profile": {"name": self.profile.name, "settings": self.profile.settings},
             "cpus": str(self.reserved),
             "cores": {str(cpu): list(address) for cpu, address in sorted(self.cores.items())},
@@ -77,8 +78,9 @@ def encode_this_boot(notes: ThisBoot, facts: Facts) -> bytes:
 
 
 def _intent(record: dict[str, Any]) -> Intent:
+    profile = build_profile(record["profile"]["name"], record["profile"]["settings"])
     return Intent(
-        build_profile(record["profile"]["name"], record["profile"]["settings"]),
+        profile._replace(files=dict(record.get("files", {}))),
         parse_list(record["cpus"]),
         {int(cpu): (package, core) for cpu, (package, core) in record["cores"].items()},
         tuple(record["checks"]),

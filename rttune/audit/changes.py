@@ -25,6 +25,8 @@ class Stage(IntEnum):
     PINNING = 7
     PRIORITIES = 8
     BOOT = 9
+    # A service starts again only once systemd has seen that its drop-in is gone.
+    RESTARTS = 10
 
 
 @dataclass(frozen=True)

@@ -46,6 +46,8 @@ class Profile(NamedTuple):
     min_duration_s: float
     load: tuple[str, ...]
     waivers: Mapping[str, Waiver]
+    # The user's files that it was read from, each with the SHA-256 of its bytes.
+    files: Mapping[str, str] = {}
 
     def want(self, check_id: str) -> str | None:
         """The value that the profile wants for a check in place of the catalogue's."""
@@ -58,7 +60,8 @@ class Profile(NamedTuple):
         return enabled
 
     def allowing(self, costs: frozenset[str]) -> "Profile":
-        return build_profile(self.name, self.settings | {"allow": sorted(self.allow | costs)})
+        settings = self.settings | {"allow": sorted(self.allow | costs)}
+        return build_profile(self.name, settings)._replace(files=self.files)
 
 
 def vfio_handlers(address: str) -> str:

@@ -1,5 +1,6 @@
 """Finding a profile by name or path, and merging what it extends."""
 
+from contextlib import suppress
 from pathlib import Path
 
 from rttune.audit.catalogue import Catalogue
@@ -31,7 +32,25 @@ def load_profile(name_or_path: str, catalogue: Catalogue) -> Profile:
     merged: Settings = {}
     for settings in reversed(chain.values()):
         merged = merge_settings(merged, settings)
-    return build_profile(first.stem, merged)
+    own = (path for path in chain if path.parent != _SHIPPED_FOLDER.resolve())
+    files = {str(path): digest for path in own if (digest := _digest(path))}
+    return build_profile(first.stem, merged)._replace(files=files)
+
+
+def edited_since(profile: Profile) -> list[str]:
+    """The profile's files that hold something else now than when it was read."""
+    return [path for path, then in profile.files.items() if _digest(Path(path)) not in (then, None)]
+
+
+def _digest(path: Path) -> str | None:
+    """None for what cannot be read a second time, such as a pipe."""
+    import hashlib
+
+    with suppress(OSError):
+        if path.is_file():
+            with path.open("rb") as file:
+                return hashlib.sha256(file.read(MAX_FILE_BYTES + 1)).hexdigest()
+    return None
 
 
 def merge_settings(base: Settings, own: Settings) -> Settings:

@@ -20,13 +20,13 @@ _STATUSES: dict[type[Verdict], Status] = {
     NotApplicable: "not-applicable",
 }
 # These wait for the second reading of the counters, so all other work goes before them.
-_SAMPLED = ("fw.smi", "irq.managed", "irq.activity")
+SAMPLED = ("fw.smi", "irq.managed", "irq.activity")
 
 
 def run_audit(case: Case, checks: Iterable[Check], pending: Collection[str] = ()) -> Audit:
     """``pending`` names the checks whose fix is in place and waits for a reboot."""
     checks = list(checks)
-    in_turn = sorted(checks, key=lambda check: check.id in _SAMPLED)
+    in_turn = sorted(checks, key=lambda check: check.id in SAMPLED)
     verdicts = {check.id: judge(check, case) for check in in_turn}
     return Audit(
         case, [result_of(check, verdicts[check.id], case, check.id in pending) for check in checks]

@@ -2,7 +2,7 @@ import click
 
 from rttune.audit.profile_files import DEFAULT_PROFILE, SHIPPED_PROFILES
 from rttune.cli import asking, options
-from rttune.cli.consent import allow_option
+from rttune.cli.consent import accept_boot_changes_option, allow_option
 from rttune.cli.output import Destination, destination, terminal
 from rttune.errors import RttuneError
 from rttune.host.files import write_output
@@ -32,6 +32,7 @@ FORMATS = ("table", "json")
 @click.option(
     "--script",
     metavar="FILE",
+    callback=options.an_output,
     help="Write a POSIX script with its own undo, and change nothing; - is standard output.",
 )
 @click.option("--runtime-only", is_flag=True, help="Change nothing that outlasts a reboot.")
@@ -41,6 +42,7 @@ FORMATS = ("table", "json")
     help="Try the kernel arguments for one boot; 'rttune confirm' then keeps them.",
 )
 @options.yes_option
+@accept_boot_changes_option
 @options.format_option(*FORMATS)
 @click.pass_context
 def apply(
@@ -56,12 +58,14 @@ def apply(
     runtime_only: bool,
     boot_once: bool,
     yes: bool,
+    accept_boot_changes: bool,
     format_name: str | None,
 ) -> None:
     """Fix what the audit finds. It shows its plan, asks, and never reboots.
 
-    Every change is journalled first, so that 'rttune rollback' can undo it. Exits 1 if a change
-    did not take or a check still fails, and 3 while a reboot is pending.
+    The machine ends as the stock one plus this profile: what earlier applies did beyond that is
+    taken back. Every change is journalled first, so that 'rttune rollback' can undo it.
+    Exits 1 if a change did not take or a check still fails, and 3 while a reboot is pending.
 
     \b
     Examples:
@@ -73,7 +77,8 @@ def apply(
         other = "--runtime-only" if runtime_only else "--script"
         raise RttuneError(f"--boot-once does not go with {other}.", "Leave one of them out.")
     mode: Mode = "runtime-only" if runtime_only else "boot-once" if boot_once else "persistent"
-    request, target = applying.Request(only, skip, mode), destination(format_name, None, FORMATS)
+    request = applying.Request(only, skip, mode, accept_boot_changes=accept_boot_changes)
+    target = destination(format_name, None, FORMATS)
     if dry_run or script or source:
         host = options.open_host(source)
         if not (dry_run or script):
@@ -130,6 +135,11 @@ def _show_only(preview: Preview, target: Destination, script: str | None) -> Non
     if script:
         from rttune.tuning.script.render import render_script
 
+        if preview.plan.takes_back:
+            raise RttuneError(
+                "This plan takes back changes of an earlier apply, which a script cannot do.",
+                "Run rttune apply on that machine, or roll back there first.",
+            )
         text = render_script(preview.plan)
         if script == "-":
             click.echo(text, nl=False)
@@ -157,6 +167,8 @@ def _change(
     if not yes:
         approved = applying.preview(subject, request)
         show(approved)
+        if approved.plan.foreign and not request.accept_boot_changes:
+            asking.ask("Accept the changes of the boot menu that are not rttune's?")
         if approved.changes_anything:
             asking.ask("Apply this plan?")
     with asking.uninterrupted():

@@ -6,7 +6,6 @@ from typing import Any
 import click
 
 from rttune.audit.profile_files import SHIPPED_PROFILES
-from rttune.audit.results import EXIT_FINDINGS, EXIT_INCOMPLETE, EXIT_OK
 from rttune.cli import asking, options
 from rttune.cli.consent import allow_option
 from rttune.cli.measure import guest_options, period_option
@@ -262,9 +261,7 @@ def abort(
     elif done:
         target.show(journal_terminal.rolled_back_page(done))
     if done:
-        ctx.exit(
-            EXIT_FINDINGS if not done.complete else EXIT_INCOMPLETE if undoing.reboot else EXIT_OK
-        )
+        ctx.exit(done.exit_code)
 
 
 def _abort(chosen: Campaign, keep: bool, force: bool, yes: bool) -> RolledBack | None:

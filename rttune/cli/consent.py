@@ -21,3 +21,9 @@ allow_option = click.option(
     callback=_costs,
     help=f"Accept a cost: {', '.join(COSTS)}. Repeatable.",
 )
+
+accept_boot_changes_option = click.option(
+    "--accept-boot-changes",
+    is_flag=True,
+    help="Accept changes of the boot menu that are not rttune's; --yes does not.",
+)

@@ -1,12 +1,12 @@
 import click
 
-from rttune.audit.results import EXIT_FINDINGS, EXIT_INCOMPLETE, EXIT_OK
 from rttune.cli import asking, options
 from rttune.cli.output import destination, terminal
 from rttune.errors import RttuneError
 from rttune.report.journal_terminal import rolled_back_page, undoing_page
 from rttune.report.tuning_json import rollback_document
-from rttune.tuning.rollback import plan_rollback
+from rttune.tuning.reboot_due import reboot_due
+from rttune.tuning.rollback import RolledBack, plan_rollback
 from rttune.workflows.undoing import carry_out_rollback
 
 FORMATS = ("table", "json")
@@ -31,8 +31,9 @@ def rollback(
 ) -> None:
     """Undo the last apply, or apply ID together with all that came after it.
 
-    A file that was edited since is left as it is. Exits 1 if something is left over, in which
-    case it can be run again, and 3 if the rest takes a reboot.
+    Once no apply stays, it also removes whatever else of rttune's it finds. A file that was edited
+    since is left as it is. Exits 1 if something is left over, in which case it can be run again,
+    and 3 if the rest takes a reboot.
 
     \b
     Examples:
@@ -42,10 +43,13 @@ def rollback(
     if everything and transaction_id is not None:
         raise RttuneError("--all does not go with an ID.", "Leave one of them out.")
     target = destination(format_name, None, FORMATS)
-    undoing = plan_rollback(options.open_host(None), transaction_id, everything)
+    machine = options.open_host(None)
+    undoing = plan_rollback(machine, transaction_id, everything)
     as_json, done = target.format == "json", None
-    if not undoing.transactions:
+    if not undoing.has_work:
         click.echo("Nothing to roll back.", err=True)
+        if not dry_run and (due := reboot_due(machine)):
+            done = RolledBack(undoing, [], [], reboot_due=due)
     elif dry_run:
         if not as_json:
             target.show(undoing_page(undoing))
@@ -63,6 +67,4 @@ def rollback(
     elif done:
         target.show(rolled_back_page(done))
     if done:
-        ctx.exit(
-            EXIT_FINDINGS if not done.complete else EXIT_INCOMPLETE if undoing.reboot else EXIT_OK
-        )
+        ctx.exit(done.exit_code)

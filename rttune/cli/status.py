@@ -16,8 +16,7 @@ FORMATS = ("table", "json")
 def status(ctx: click.Context, format_name: str | None, output: str | None) -> None:
     """Show the applied profile, the boot unit, what waits for a reboot, and any campaign.
 
-    Exits 1 after an interrupted apply or a boot that was not tuned, and 3 while a reboot is
-    pending.
+    Exits 1 if the machine is not as the profile says, and 3 while a reboot is pending.
 
     \b
     Example:

@@ -17,6 +17,10 @@ class Facts:
         self.host = host
         self.known: dict[object, Any] = {}
 
+    def assume(self, reader: Callable[..., object], value: object, *args: object) -> None:
+        """Make a ``fact`` give this value, to judge a machine as it would be."""
+        self.known[reader.__wrapped__, args] = value  # type: ignore[attr-defined]
+
 
 def fact(reader: Callable[Concatenate[Facts, P], T]) -> Callable[Concatenate[Facts, P], T]:
     """Remember a reader's result, or its lack of evidence, for the life of the ``Facts``."""

@@ -6,11 +6,13 @@ from collections.abc import Iterable, Sequence
 from rttune.latency.campaign import Status
 from rttune.report.campaign_progress import add_progress
 from rttune.report.layout import Page
-from rttune.report.plan_terminal import Move, add_lines, describe_moves
+from rttune.report.plan_terminal import Move, add_lines, add_reboot_due, describe_moves
 from rttune.text import plural, some
+from rttune.tuning.file_settings import File
 from rttune.tuning.journal import Entry, Transaction
 from rttune.tuning.outcomes import Standing
 from rttune.tuning.rollback import RolledBack, Undoing
+from rttune.tuning.settings import Setting
 
 STATE_STYLES = {"applied": "green", "interrupted": "bold red", "rolled back": "dim"}
 _TRIALS = {
@@ -25,11 +27,19 @@ def changes_of(transaction: Transaction) -> list[Entry]:
 
 
 def moves_by_check(entries: Iterable[Entry], backwards: bool = False) -> dict[str, list[str]]:
-    grouped = defaultdict(list)
+    """A setting that changed more than once shows from its first value to its last."""
+    net: dict[Setting, tuple[str, Move]] = {}
     for entry in entries:
         if entry.check != "notes":
             old, new = (entry.after, entry.before) if backwards else (entry.before, entry.after)
-            grouped[entry.check].append(Move(entry.setting, old, new))
+            # The journal tells apart what changed one file in different ways.
+            setting = File(entry.setting.path) if isinstance(entry.setting, File) else entry.setting
+            check, first = net.get(setting, (entry.check, Move(setting, old, new)))
+            net[setting] = check, first._replace(new=new)
+    grouped = defaultdict(list)
+    for check, move in net.values():
+        if move.old != move.new:
+            grouped[check].append(move)
     return {check: describe_moves(moves) for check, moves in grouped.items()}
 
 
@@ -51,6 +61,7 @@ def _add_summary(page: Page, transaction: Transaction) -> None:
     state = (f"{transaction.state:<13}", STATE_STYLES[transaction.state])
     label = [(f"{transaction.id:>3}  ", "bold"), (f"{when} UTC  ", "dim"), state]
     page.hanging(label, describe_transaction(transaction))
+    add_lines(page, transaction.damage)
 
 
 def changes_page(transaction: Transaction) -> Page:
@@ -91,10 +102,13 @@ def status_page(standing: Standing, campaign: Status | None = None) -> Page:
         page.field("Next boot", f"kernel {standing.next_kernel}")
     if pending := standing.applied.this_boot.pending:
         page.field("Pending", f"{', '.join(sorted(pending))} (until a reboot)", "cyan")
+    add_reboot_due(page, standing.reboot_due)
     if standing.trial:
         page.field("Trial", _TRIALS[standing.trial], "cyan")
     for problem in standing.problems:
         page.field("Problem", problem, "bold red")
+    for note in standing.notes:
+        page.field("Note", note, "yellow")
     return page
 
 
@@ -105,6 +119,9 @@ def undoing_page(undoing: Undoing) -> Page:
         _add_summary(page, transaction)
     page.blank()
     _add_moves(page, undoing.open_entries, backwards=True)
+    if undoing.unrecorded:
+        page.line("  ", ("Found on the machine, and not in the journal", "bold"))
+        add_lines(page, [f"{label}: remove" for label in undoing.unrecorded], None)
     return page
 
 
@@ -112,7 +129,9 @@ def rolled_back_page(done: RolledBack) -> Page:
     page = Page()
     restored = sum(r.result == "restored" and r.entry.check != "notes" for r in done.results)
     page.blank()
-    page.paragraph(f"Restored {plural(restored, 'setting')}.", "bold")
+    if done.undoing.has_work:
+        page.paragraph(f"Restored {plural(restored, 'setting')}.", "bold")
+    add_lines(page, [f"{label}: found and removed" for label in done.removed], None)
     notes = [r for r in done.results if r.reason and r.result in ("kept", "restored")]
     add_lines(page, [f"{r.entry.setting.label}: {r.reason}" for r in notes])
     if not done.complete:
@@ -123,7 +142,8 @@ def rolled_back_page(done: RolledBack) -> Page:
             "Remove the cause and roll back again. --force restores an edited file anyway, and "
             "keeps a copy of it."
         )
-    if done.undoing.reboot:
+    add_reboot_due(page, done.reboot_due)
+    if done.reboot and not done.reboot_due:
         page.paragraph(
             "The kernel and systemd keep what they were started with until a reboot.", "cyan"
         )

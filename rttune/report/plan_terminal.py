@@ -5,9 +5,12 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import NamedTuple
 
 from rttune.audit.results import Audit, Result
+from rttune.host.redaction import public_line
 from rttune.report.audit_terminal import describe_plan, describe_readiness
 from rttune.report.layout import STATUS_STYLES, Page
 from rttune.text import plural, some
+from rttune.tuning.boot.plan import BootPlan
+from rttune.tuning.boot.settings import GrubVariable
 from rttune.tuning.file_settings import ABSENT, DIRECTORY, File
 from rttune.tuning.kernel_settings import IrqCpus, TaskSetting
 from rttune.tuning.outcomes import Applying, Preview
@@ -35,7 +38,14 @@ def _transition(move: Move) -> str:
     setting, old, new = move
     if isinstance(setting, File) and not new.startswith("link "):
         return "remove" if new == ABSENT else "create" if old == ABSENT else "rewrite"
-    return f"{'unknown' if old is None else setting.shown(old)} -> {setting.shown(new)}"
+    then = "unknown" if old is None else setting.shown(public_value(setting, old))
+    return f"{then} -> {setting.shown(public_value(setting, new))}"
+
+
+def public_value(setting: Setting, value: str) -> str:
+    """Red Hat's grubenv can hold a whole kernel command line."""
+    holds_line = isinstance(setting, GrubVariable) and setting.name == "kernelopts"
+    return f"={public_line(value[1:])}" if holds_line and value.startswith("=") else value
 
 
 def describe_moves(moves: Iterable[Move]) -> list[str]:
@@ -68,7 +78,11 @@ def _add_check(page: Page, result: Result, plan: Plan) -> None:
     check = result.check
     reboot = [("  needs a reboot", "cyan")] if check.id in plan.after_reboot else []
     page.line("  ", (check.id, "bold"), *reboot)
-    moves = (Move(s.setting, s.before, s.value) for s in plan.steps if s.check == check.id)
+    moves = (
+        Move(s.setting, s.before, s.value)
+        for s in plan.steps
+        if s.check == check.id and s.setting not in plan.taken_back
+    )
     edits = [
         edit.describe() for name, edit in plan.edits if name == check.id and plan.edits_boot_line
     ]
@@ -82,6 +96,27 @@ def _add_check(page: Page, result: Result, plan: Plan) -> None:
         page.hanging([("      cost: ", "dim")], check.cost + consent, "dim")
 
 
+def _add_taken_back(page: Page, plan: Plan) -> None:
+    moves = (Move(s.setting, s.before, s.value) for s in plan.steps if s.setting in plan.taken_back)
+    lines = describe_moves(moves)
+    if plan.boot and plan.edits_boot_line and plan.boot.taken_back:
+        lines.append(f"kernel arguments: {public_line(' '.join(plan.boot.taken_back))}")
+    if lines:
+        page.line("  ", ("Taken back", "bold"), ("  this profile does not ask for it", "dim"))
+        add_lines(page, lines, None)
+
+
+def _add_boot_line(page: Page, boot: BootPlan) -> None:
+    trial = ", for one boot" if boot.once else ""
+    page.line("  ", (f"Kernel command line ({boot.loader}{trial})", "bold"))
+    page.field("old:", public_line(boot.before or ""), width=5, indent=6)
+    page.field("new:", public_line(boot.after or ""), width=5, indent=6)
+    last = {step.setting.label: step.value for step in boot.steps if step.value != DIRECTORY}
+    verbs = {path: "remove" if value == ABSENT else "write" for path, value in last.items()}
+    verbs |= dict.fromkeys(boot.generated, "generate again")
+    add_lines(page, [f"{path}: {verb}" for path, verb in verbs.items()])
+
+
 def plan_page(preview: Preview) -> Page:
     plan, page = preview.plan, Page()
     case = plan.audit.case
@@ -90,18 +125,12 @@ def plan_page(preview: Preview) -> Page:
     page.field("Readiness", describe_readiness(plan.audit))
     page.blank()
     page.line(("Plan", "bold underline") if preview.changes_anything else "Nothing to change.")
-    first = {step.check: None for step in plan.steps}
-    for check_id in first | {name: None for name, _ in plan.edits if plan.edits_boot_line}:
-        _add_check(page, plan.audit.result(check_id), plan)
+    made = {step.check: None for step in plan.steps if step.setting not in plan.taken_back}
+    for check_id in made | {name: None for name, _ in plan.edits if plan.edits_boot_line}:
+        _add_check(page, plan.results[check_id], plan)
+    _add_taken_back(page, plan)
     if plan.boot and plan.edits_boot_line:
-        trial = ", for one boot" if plan.boot.once else ""
-        page.line("  ", (f"Kernel command line ({plan.boot.loader}{trial})", "bold"))
-        page.field("old:", plan.boot.before or "", width=5, indent=6)
-        page.field("new:", plan.boot.after or "", width=5, indent=6)
-        files = [Move(step.setting, step.before, step.value) for step in plan.boot.steps]
-        written = [move.setting.label for move in files if move.new != DIRECTORY]
-        add_lines(page, [f"{path}: write" for path in written])
-        add_lines(page, [f"{path}: generate again" for path in plan.boot.generated])
+        _add_boot_line(page, plan.boot)
     if preview.persistence or (preview.persistence is None and plan.persistent and plan.steps):
         page.line("  ", (UNIT, "bold"), ("  applies the profile at every boot", "dim"))
         add_lines(
@@ -111,6 +140,10 @@ def plan_page(preview: Preview) -> Page:
     for warning in plan.warnings:
         page.blank()
         page.hanging([("Note  ", "bold yellow")], warning)
+    if plan.foreign:
+        page.blank()
+        page.line(("The next boot menu also changes in ways that are not rttune's:", "bold red"))
+        add_lines(page, plan.foreign, None)
     return page
 
 
@@ -149,7 +182,7 @@ def remedy(result: Result, plan: Plan) -> str:
 
 def unplanned(plan: Plan) -> list[Result]:
     """The findings that would be left after this plan."""
-    cured = {step.check for step in plan.steps} | plan.after_reboot
+    cured = plan._replace(edits=()).checks | plan.after_reboot
     return [r for r in plan.audit.results if r.check.id not in cured or (r.fix and r.fix.manual)]
 
 
@@ -177,7 +210,13 @@ def result_page(done: Applying) -> Page:
     pending = [result.check.id for result in done.after.results if result.status == "pending"]
     if pending:
         page.field("Pending", f"{', '.join(pending)} (until a reboot)", "cyan")
+    add_reboot_due(page, done.reboot_due)
     return page
+
+
+def add_reboot_due(page: Page, due: Sequence[str]) -> None:
+    if due:
+        page.field("Reboot", f"until then, {'; '.join(due)}", "cyan")
 
 
 def _before_and_after(before: Audit, after: Audit) -> str:

@@ -3,12 +3,13 @@
 from collections.abc import Sequence
 from typing import Any, Literal
 
-from typing_extensions import TypedDict
+from typing_extensions import NotRequired, TypedDict
 
+from rttune.host.redaction import public_line
 from rttune.latency.campaign import Status
 from rttune.report.audit_json import AuditDocument, audit_document
 from rttune.report.campaign_progress import CampaignProgressDocument, progress_document
-from rttune.report.plan_terminal import remedy, unplanned
+from rttune.report.plan_terminal import public_value, remedy, unplanned
 from rttune.tuning.journal import Entry, Transaction
 from rttune.tuning.outcomes import Applying, Preview, Standing
 from rttune.tuning.plan import Mode
@@ -32,6 +33,8 @@ class BootDocument(TypedDict):
     new: str | None
     once: bool
     manual: str | None
+    taken_back: NotRequired[list[str]]  # the arguments of earlier applies that go
+    foreign: NotRequired[list[str]]  # what else the next boot menu changes
 
 
 class ApplyDocument(TypedDict):
@@ -40,6 +43,7 @@ class ApplyDocument(TypedDict):
     id: int | None
     mode: Mode
     changes: list[ChangeDocument]
+    taken_back: NotRequired[list[str]]  # the settings among them that go back to stock
     boot: BootDocument | None
     reboot: bool
     warnings: list[str]
@@ -70,6 +74,7 @@ class RollbackDocument(TypedDict):
     ids: list[int]
     changes: list[ChangeDocument]
     problems: list[str]
+    leftovers: NotRequired[list[str]]  # found by searching, beyond what the journal holds
     complete: bool | None
     reboot: bool
 
@@ -86,15 +91,20 @@ class StatusDocument(TypedDict):
     boot_unit: str
     next_kernel: str | None
     problems: list[str]
+    reboot_due: NotRequired[list[str]]  # what has been taken back, and lasts until a reboot
+    notes: NotRequired[list[str]]
     campaign: CampaignProgressDocument | None  # the latest
 
 
 def _change(step: Step, result: str | None = None, reason: str = "") -> ChangeDocument:
     return ChangeDocument(
         check=step.check,
-        setting=step.setting.record(),
-        old=step.before,
-        new=step.value,
+        setting={
+            name: public_line(value) if name.startswith(("old_", "new_")) else value
+            for name, value in step.setting.record().items()
+        },
+        old=step.before and public_value(step.setting, step.before),
+        new=public_value(step.setting, step.value),
         result=result,
         reason=reason or None,
     )
@@ -108,9 +118,14 @@ def apply_document(subject: Preview | Applying) -> ApplyDocument:
     plan = subject.plan
     boot = None
     if plan.boot:
-        loader, old, new = plan.boot.loader, plan.boot.before, plan.boot.after
         boot = BootDocument(
-            loader=loader, old=old, new=new, once=plan.boot.once, manual=plan.boot.manual
+            loader=plan.boot.loader,
+            old=plan.boot.before and public_line(plan.boot.before),
+            new=plan.boot.after and public_line(plan.boot.after),
+            once=plan.boot.once,
+            manual=plan.boot.manual,
+            taken_back=[public_line(word) for word in plan.boot.taken_back],
+            foreign=list(plan.foreign),
         )
     done = subject if isinstance(subject, Applying) else None
     if isinstance(subject, Applying):
@@ -127,8 +142,9 @@ def apply_document(subject: Preview | Applying) -> ApplyDocument:
         id=done.transaction_id if done else None,
         mode=plan.mode,
         changes=changes,
+        taken_back=[step.setting.label for step in plan.steps if step.setting in plan.taken_back],
         boot=boot,
-        reboot=bool(done.after.counts["pending"] if done else plan.after_reboot),
+        reboot=done.reboot if done else bool(plan.after_reboot or plan.edits_boot_line),
         warnings=list(plan.warnings),
         problems=list(done.problems) if done else [],
         remaining={result.check.id: remedy(result, plan) for result in left if result.missed},
@@ -170,8 +186,9 @@ def rollback_document(undoing: Undoing, done: RolledBack | None) -> RollbackDocu
         ids=[transaction.id for transaction in undoing.transactions],
         changes=changes,
         problems=list(done.problems) if done else [],
+        leftovers=list(done.removed if done else undoing.unrecorded),
         complete=done.complete if done else None,
-        reboot=undoing.reboot,
+        reboot=done.reboot if done else undoing.reboot,
     )
 
 
@@ -189,5 +206,7 @@ def status_document(standing: Standing, campaign: Status | None = None) -> Statu
         boot_unit=standing.boot_unit,
         next_kernel=standing.next_kernel,
         problems=list(standing.problems),
+        reboot_due=list(standing.reboot_due),
+        notes=list(standing.notes),
         campaign=progress_document(campaign) if campaign else None,
     )

@@ -131,7 +131,7 @@ class HistoryScreen(Section):
         undoing = await app.attempt(partial(app.bench.plan_rollback, transaction_id))
         if undoing is None or app.in_dialog:
             return
-        if not undoing.transactions:
+        if not undoing.has_work:
             app.tell("There is nothing to roll back here.")
             return
         question = PageDialog("Roll back", journal_terminal.undoing_page(undoing), "Roll back")
@@ -141,7 +141,7 @@ class HistoryScreen(Section):
         app.audit_again()
         if done is None:
             return
-        if done.complete and not undoing.reboot and not any(r.reason for r in done.results):
+        if done.complete and not done.reboot and not any(r.reason for r in done.results):
             app.tell("Rolled back.")
         else:
             app.push_screen(PageDialog("Result", journal_terminal.rolled_back_page(done)))

@@ -87,7 +87,12 @@ class PlanDialog(Dialog[Approved]):
             return
         waiting = [plain(""), plain("Tick a cost below to add its fixes to the plan.", "yellow")]
         plan.update(Group(plan_page(preview), *(waiting if self._costs.keys() - costs else [])))
-        if preview.plan.steps or preview.plan.edits_boot_line or preview.plan.after_reboot:
+        if (
+            preview.plan.steps
+            or preview.plan.edits_boot_line
+            or preview.plan.after_reboot
+            or preview.plan.afresh
+        ):
             self.approved = Approved(request, costs, preview)
             self.query_one("#agree", Button).disabled = False
 

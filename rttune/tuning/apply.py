@@ -7,7 +7,7 @@ from rttune.audit.applied import ThisBoot, encode_this_boot
 from rttune.audit.catalogue import Check
 from rttune.audit.changes import Stage
 from rttune.audit.results import Audit
-from rttune.audit.runner import run_audit
+from rttune.audit.runner import SAMPLED, run_audit
 from rttune.facts.base import Facts
 from rttune.facts.tasks import Task, tasks
 from rttune.host import observations
@@ -17,11 +17,12 @@ from rttune.host.writable import Ownership
 from rttune.tuning import trial
 from rttune.tuning.boot.carry_out import carry_out
 from rttune.tuning.boot.plan import BootPlan
+from rttune.tuning.convergence import ours_to_make
 from rttune.tuning.executor import DidNotTake, Executor, Outcome
 from rttune.tuning.file_settings import File, file_value
 from rttune.tuning.kernel_settings import IrqCpus, TaskCpus, TaskPolicy, systemctl
 from rttune.tuning.persistence import FOLLOWER, FOLLOWER_PATH, PERSISTENCE
-from rttune.tuning.plan import Plan, fixable, make_plan, with_old_values
+from rttune.tuning.plan import Plan, plan_runtime, with_old_values
 from rttune.tuning.rivals import owner_of
 from rttune.tuning.settings import Gone, Setting
 from rttune.tuning.steps import Step
@@ -29,17 +30,28 @@ from rttune.tuning.translate import SYSTEMD, runtime_steps
 from rttune.tuning.undo import undo_entry
 
 _SWEEPS = 3
+_WENT_WELL = ("changed", "unchanged")
 
 
 def change_machine(plan: Plan, executor: Executor) -> Plan:
-    """Make the plan's steps, and return the plan as it stands once CPUs have gone offline."""
+    """Make the plan's steps, and return the plan as it stands once CPUs have come and gone."""
     swept = _to_sweep(plan)
-    topology = [step for step in plan.steps if step.stage == Stage.TOPOLOGY]
-    for step in topology:
-        executor.perform(step)
-    if topology:
-        plan = _planned_again(plan)
-    _perform([step for step in plan.steps if step.stage != Stage.TOPOLOGY], plan.audit, executor)
+    # CPUs come back first: only then can it be told which of them are to go.
+    for waking in (True, False):
+        topology = [
+            step
+            for step in plan.steps
+            if step.stage == Stage.TOPOLOGY and (step.setting in plan.taken_back) == waking
+        ]
+        for step in topology:
+            executor.perform(step)
+        if topology:
+            plan = _planned_again(plan)
+    steps = [step for step in plan.steps if Stage.TOPOLOGY < step.stage < Stage.RESTARTS]
+    _perform(steps, plan.audit, executor)
+    if restarts := [step for step in plan.steps if step.stage == Stage.RESTARTS]:
+        reload_systemd_if_needed(executor)
+        _perform(restarts, plan.audit, executor)
     _sweep(plan, swept, executor)
     return plan
 
@@ -75,17 +87,18 @@ def _placed_since(host: Host, setting: Setting, judged: Mapping[int, Task]) -> b
 
 
 def _planned_again(plan: Plan) -> Plan:
-    """The same checks on the new topology: nothing is added that the user has not seen."""
+    """The same checks on the new topology. Files and the kernel line stay as they were approved."""
     checks = [result.check for result in plan.audit.results if result.check.id in plan.checks]
-    again = make_plan(run_audit(plan.audit.case.looked_at_again(), checks), plan.mode)
+    audit = run_audit(plan.audit.case.looked_at_again(), () if plan.afresh else checks)
+    again = plan_runtime(audit, plan.mode, plan.scope, plan.afresh)
     at_first = {step.setting: step.before for step in plan.steps}
-    steps = [
-        step._replace(before=at_first.get(step.setting, step.before))
-        for step in again.steps
-        if not isinstance(step.setting, File)
-    ]
+    steps = [step._replace(before=at_first.get(step.setting, step.before)) for step in again.steps]
     files = [step for step in plan.steps if isinstance(step.setting, File)]
-    return again._replace(steps=[*steps, *files], left_alone=plan.left_alone)
+    return plan._replace(
+        audit=plan.audit._replace(case=audit.case),
+        steps=sorted([*steps, *files], key=lambda step: step.stage),
+        taken_back=again.taken_back | (plan.taken_back & {step.setting for step in files}),
+    )
 
 
 def _to_sweep(plan: Plan) -> list[Check]:
@@ -94,6 +107,9 @@ def _to_sweep(plan: Plan) -> list[Check]:
     A task that forked before it was moved has children that nobody has moved yet. IRQs move when
     a CPU goes offline, and irqbalance moves them up to the moment when it is stopped.
     """
+    if plan.scope and plan.afresh:
+        # What is taken back for one check may have been serving another as well.
+        return [check for check in plan.scope.this_boot if check.id not in SAMPLED]
     ids = {step.check for step in plan.steps if isinstance(step.setting, TaskCpus)}
     unsettled = any(step.stage in (Stage.TOPOLOGY, Stage.SERVICES) for step in plan.steps)
     if unsettled and not owner_of(plan.audit.case.facts, "irq.affinity"):
@@ -103,14 +119,18 @@ def _to_sweep(plan: Plan) -> list[Check]:
 
 def _sweep(plan: Plan, checks: Sequence[Check], executor: Executor) -> None:
     for _ in range(_SWEEPS if checks else 0):
-        tried = {outcome.step.setting for outcome in executor.outcomes}
+        tried = {(outcome.step.setting, outcome.step.value) for outcome in executor.outcomes}
+        refused = {o.step.setting for o in executor.outcomes if o.result not in _WENT_WELL}
         audit = run_audit(plan.audit.case.looked_at_again(), checks)
-        steps = [step for check, change in fixable(audit) for step in runtime_steps(check, change)]
         fresh = [
             step
-            for step in steps
-            if isinstance(step.setting, TaskCpus | IrqCpus) and step.setting not in tried
+            for fix in ours_to_make(audit)
+            for step in runtime_steps(*fix)
+            if isinstance(step.setting, TaskCpus | IrqCpus)
+            or (plan.afresh and Stage.MASKS <= step.stage <= Stage.PRIORITIES)
+            if (step.setting, step.value) not in tried and step.setting not in refused
         ]
+        fresh.sort(key=lambda step: step.stage)
         if not fresh:
             return
         _perform(with_old_values(executor.host, fresh), audit, executor)
@@ -143,9 +163,8 @@ def finish_boot_line(plan: Plan, executor: Executor) -> frozenset[str]:
     """Stage the plan's kernel arguments, and return the checks that now wait for a reboot."""
     host, staged = executor.host, True
     if plan.boot and plan.edits_boot_line:
-        edits = [edit for _, edit in plan.edits]
-        once = plan.boot.once
-        then = trial.begin_trial_steps(Facts(host), edits) if once else trial.end_trial_steps(host)
+        edits = [edit for _, edit in plan.all_edits]
+        then = trial.begin_trial_steps(Facts(host), edits) if plan.boot.once else []
         staged = change_boot_line(plan.boot, executor, then)
     failed = {outcome.step.check for outcome in executor.outcomes if outcome.result == "failed"}
     return plan.after_reboot - failed - (set() if staged else {check for check, _ in plan.edits})

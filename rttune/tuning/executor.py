@@ -150,6 +150,7 @@ class Executor:
             "time": datetime.now(timezone.utc).isoformat(timespec="seconds"),
             "boot_id": machine.boot_id(Facts(self.host)),
             "uptime_ticks": self._uptime_ticks,
+            "follows": journal.last_kept_id(self.host),
             **self._header,
         }
         self.host.put_file(journal.journal_path(number), journal.encode(header), Ownership(0o644))

@@ -10,6 +10,7 @@ from rttune.facts import topology
 from rttune.facts.attributes import same_value, selected
 from rttune.facts.base import Facts
 from rttune.facts.cpuset import CpuSet, parse_list, parse_mask
+from rttune.facts.services import service
 from rttune.facts.tasks import Task, read_task
 from rttune.host.base import Host, NoEvidence
 from rttune.host.commands import Completed, ProgramMissing
@@ -191,7 +192,7 @@ class UnitActivity(Setting, type_name="unit-activity"):
 
     def read(self, host: Host) -> str:
         if not isinstance(host, WritableHost):
-            return "running"  # A rule asks to stop only what it saw running.
+            return "running" if service(Facts(host), self.unit).running else "stopped"
         state = _ask_systemd(host, "is-active", self.unit).stdout.strip()
         if not state:
             raise NoEvidence(self.unit, "has no state: systemctl does not answer")

@@ -27,11 +27,18 @@ class Applying(NamedTuple):
     outcomes: Sequence[Outcome]
     problems: Sequence[str]
     after: Audit
+    reboot_due: Sequence[str] = ()  # what has been taken back, and lasts until a reboot
+
+    @property
+    def reboot(self) -> bool:
+        return bool(self.after.counts["pending"] or self.reboot_due)
 
     @property
     def exit_code(self) -> int:
         failed = self.problems or any(outcome.result == "failed" for outcome in self.outcomes)
-        return EXIT_FINDINGS if failed else self.after.exit_code()
+        if failed:
+            return EXIT_FINDINGS
+        return self.after.exit_code() or (EXIT_INCOMPLETE if self.reboot_due else EXIT_OK)
 
 
 class Standing(NamedTuple):
@@ -43,9 +50,11 @@ class Standing(NamedTuple):
     boot_unit: str
     next_kernel: str | None
     problems: Sequence[str]
+    reboot_due: Sequence[str] = ()
+    notes: Sequence[str] = ()
 
     @property
     def exit_code(self) -> int:
         if self.problems:
             return EXIT_FINDINGS
-        return EXIT_INCOMPLETE if self.applied.this_boot.pending else EXIT_OK
+        return EXIT_INCOMPLETE if self.applied.this_boot.pending or self.reboot_due else EXIT_OK

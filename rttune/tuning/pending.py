@@ -1,31 +1,43 @@
 """Whether a fix that waits for a reboot is still what the next boot gets."""
 
-from rttune.audit.changes import KernelArguments
-from rttune.audit.results import Audit, Result
+from collections.abc import Iterable
+
+from rttune.audit.changes import Change, KernelArguments
+from rttune.audit.results import Audit
+from rttune.audit.runner import run_audit
 from rttune.errors import RttuneError
+from rttune.facts.base import Facts
 from rttune.facts.cmdline import split_words
 from rttune.host.base import NoEvidence
 from rttune.tuning.boot.arguments import combine
-from rttune.tuning.boot.plan import next_line
+from rttune.tuning.boot.plan import next_line, stock_line
+from rttune.tuning.stock_view import StockView
 from rttune.tuning.trial import read_trial
+
+
+def intended_line(facts: Facts) -> str | None:
+    """The line of the next boot, or that of a trial which has not lapsed."""
+    trial = read_trial(facts)
+    if trial is None or trial.state == "lapsed":
+        return next_line(facts.host)
+    line = stock_line(facts.host)
+    return line and combine(trial.edits).on_line(line)
 
 
 def called_off(audit: Audit) -> set[str]:
     """Pending checks whose kernel arguments are gone again. What cannot be read stays pending."""
-    facts = audit.case.facts
     try:
-        trial = read_trial(facts)
+        line = intended_line(audit.case.facts)
+        if line is None:
+            return set()
+        coming = StockView(audit.case.facts).with_cpus_online().booted_with(line).case(audit.case)
     except (NoEvidence, RttuneError):
         return set()
-    staged = trial.edits if trial and trial.state == "staged" else ()
-    line = next_line(facts.host)
-    if line is None:
-        return set()
-    line = combine(staged).on_line(line)
-    return {r.check.id for r in audit.results if r.status == "pending" and _would_edit(r, line)}
+    then = run_audit(coming, [r.check for r in audit.results if r.status == "pending"])
+    return {r.check.id for r in then.results if r.fix and alters(r.fix.changes, line)}
 
 
-def _would_edit(result: Result, line: str) -> bool:
-    changes = result.fix.changes if result.fix else ()
+def alters(changes: Iterable[Change], line: str) -> bool:
     edit = combine([change for change in changes if isinstance(change, KernelArguments)])
-    return set(split_words(edit.on_line(line))) != set(split_words(line))
+    words = split_words(line)
+    return set(edit.on_words(words)) != set(words)

@@ -74,6 +74,10 @@ def follows_guests(intent: Intent) -> bool:
     return hosts_guests and bool(intent.profile.passthrough) and "irq.affinity" in intent.checks
 
 
+def enabling_link(unit_path: str) -> str:
+    return f"{_WANTED}/{posixpath.basename(unit_path)}"
+
+
 def code_path() -> str:
     return f"{state_directory()}/rttune.pyz"
 
@@ -109,7 +113,7 @@ def persistence_steps(host: WritableHost, intent: Intent) -> list[Step]:
     for name, text in units.items():
         path = f"{SYSTEMD}/system/{name}"
         steps += file_steps(host, PERSISTENCE, path, text.encode())
-        steps += link_steps(host, PERSISTENCE, f"{_WANTED}/{name}", path)
+        steps += link_steps(host, PERSISTENCE, enabling_link(path), path)
     return steps
 
 

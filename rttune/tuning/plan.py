@@ -1,32 +1,44 @@
 """Everything that an apply would do, worked out without changing anything."""
 
 from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
 from typing import Literal, NamedTuple
 
-from rttune.audit.changes import Change, KernelArguments, Stage
-from rttune.audit.results import Audit
+from rttune.audit.changes import KernelArguments, SetDefaultTarget, Stage
+from rttune.audit.results import Audit, Result
+from rttune.facts.cmdline import CMDLINE
 from rttune.facts.qemu import qemu_pids
 from rttune.host.base import Host, NoEvidence
-from rttune.tuning.boot.plan import BootPlan, plan_boot
-from rttune.tuning.kept_arguments import kept_arguments
+from rttune.tuning import convergence, own_files
+from rttune.tuning.boot.plan import BootPlan, next_line, plan_boot
+from rttune.tuning.convergence import Fixes, Scope, fixable, ours_to_make
 from rttune.tuning.kernel_settings import IrqCpus, TaskSetting
+from rttune.tuning.pending import alters
 from rttune.tuning.rivals import owner_of, rivals
 from rttune.tuning.settings import Gone, Setting
 from rttune.tuning.steps import Step
 from rttune.tuning.translate import lasting_steps, runtime_steps
+from rttune.tuning.trial import trial_path
 
 Mode = Literal["persistent", "runtime-only", "boot-once"]
+Edits = Sequence[tuple[str, KernelArguments]]  # each with its check
 
 
 class Plan(NamedTuple):
-    audit: Audit
+    audit: Audit  # of the checks that were asked for, on the machine as it is
     mode: Mode
     steps: Sequence[Step]  # in the order they are made; kernel arguments follow them
-    edits: Sequence[tuple[str, KernelArguments]]  # each with its check
-    boot: BootPlan | None
-    after_reboot: frozenset[str]  # the checks that this plan leaves pending
-    left_alone: Mapping[str, str]  # checks with a fix that is not made, and why
-    warnings: Sequence[str]
+    results: Mapping[str, Result]  # what each step answers, by its check
+    scope: Scope | None = None  # None: it only adds, as at boot
+    # Whether the running kernel's values were worked out from stock, since the terms have changed.
+    afresh: bool = False
+    taken_back: frozenset[Setting] = frozenset()  # of the steps, those that go back to stock
+    all_edits: Edits = ()  # from the stock line to the new one
+    edits: Edits = ()  # of those, the ones that the present line lacks
+    boot: BootPlan | None = None
+    after_reboot: frozenset[str] = frozenset()  # the checks that this plan leaves pending
+    left_alone: Mapping[str, str] = {}  # checks with a fix that is not made, and why
+    warnings: Sequence[str] = ()
 
     @property
     def persistent(self) -> bool:
@@ -34,11 +46,23 @@ class Plan(NamedTuple):
 
     @property
     def edits_boot_line(self) -> bool:
-        return bool(self.boot and not self.boot.manual and (self.boot.added or self.boot.removed))
+        return bool(
+            self.boot and not self.boot.manual and (self.boot.steps or self.boot.regenerate)
+        )
+
+    @property
+    def foreign(self) -> Sequence[str]:
+        """What else the next boot menu would change, that is not rttune's."""
+        return self.boot.foreign if self.boot and self.edits_boot_line else ()
+
+    @property
+    def takes_back(self) -> bool:
+        return bool(self.taken_back or (self.boot and self.boot.taken_back))
 
     @property
     def checks(self) -> set[str]:
-        return {step.check for step in self.steps} | {check for check, _ in self.edits}
+        made = {step.check for step in self.steps if step.setting not in self.taken_back}
+        return made | {check for check, _ in self.edits}
 
     @property
     def fingerprint(self) -> object:
@@ -46,59 +70,120 @@ class Plan(NamedTuple):
         steady = [
             step for step in self.steps if not isinstance(step.setting, TaskSetting | IrqCpus)
         ]
-        boot = (self.boot.before, self.boot.after) if self.boot else None
+        boot = (self.boot.before, self.boot.after, self.foreign) if self.boot else None
         return self.audit.case.cpus[:2], steady, boot
 
 
-def fixable(audit: Audit) -> list[tuple[str, Change]]:
-    """The changes of each miss that has its consent."""
-    return [
-        (result.check.id, change)
-        for result in audit.results
-        if result.status in ("fail", "warn", "pending") and result.fix
-        if not result.fix.missing_consent
-        for change in result.fix.changes
-    ]
-
-
-def make_plan(audit: Audit, mode: Mode, carried_over: Sequence[tuple[str, Change]] = ()) -> Plan:
-    """``carried_over`` holds changes that follow from earlier applies. They win over a check's."""
+def make_plan(
+    audit: Audit, mode: Mode, scope: Scope | None = None, pending: frozenset[str] = frozenset()
+) -> Plan:
+    """``pending`` holds the checks that an earlier apply has left waiting for a reboot."""
+    afresh = scope is not None and not convergence.only_adds(audit.case, scope)
+    plan = plan_runtime(audit, mode, scope, afresh)
+    if plan.persistent and scope:
+        plan = _with_lasting_changes(plan, scope, pending)
     facts = audit.case.facts
-    host, persistent = facts.host, mode != "runtime-only"
-    steps: list[Step] = []
-    edits: list[tuple[str, KernelArguments]] = []
-    after_reboot, left_alone = set(), {}
-    for check, change in [*carried_over, *fixable(audit)]:
-        if owner := owner_of(facts, check):
-            left_alone[check] = f"{owner} owns CPU isolation here, so change it there"
+    made = [step for step in plan.steps if step.setting not in plan.taken_back]
+    return plan._replace(
+        left_alone=dict(_left_alone(audit, plan.persistent)),
+        warnings=[
+            *rivals(facts, made),
+            *(plan.boot.warnings if plan.boot else ()),
+            *_cautions(audit, made, mode),
+        ],
+    )
+
+
+def plan_runtime(audit: Audit, mode: Mode, scope: Scope | None, afresh: bool) -> Plan:
+    """The part of a plan that changes the running kernel."""
+    judged = audit
+    back: list[Step] = []
+    if scope and afresh:
+        judged, steps, back = convergence.runtime_afresh(audit.case, scope, mode != "runtime-only")
+    else:
+        steps = [step for fix in ours_to_make(audit) for step in runtime_steps(*fix)]
+    ordered = _in_order(audit.case.facts.host, [*back, *steps])
+    results = {result.check.id: result for result in (*audit.results, *judged.results)}
+    taken_back = {step.setting for step in back} & {step.setting for step in ordered}
+    return Plan(audit, mode, ordered, results, scope, afresh, frozenset(taken_back))
+
+
+def _with_lasting_changes(plan: Plan, scope: Scope, pending: frozenset[str]) -> Plan:
+    case = plan.audit.case
+    facts, host = case.facts, case.facts.host
+    stock, fixes = convergence.lasting_fixes(case, scope.lasting)
+    files: list[Step] = []
+    for check, change in fixes:
+        files += own_files.note_stock_target(facts) if isinstance(change, SetDefaultTarget) else []
+        files += lasting_steps(host, check, change)
+    wanted = {step.setting for step in files}
+    unwanted = [step for step in own_files.drop_in_removals(facts) if step.setting not in wanted]
+    back = own_files.with_emptied_folders(facts, unwanted)
+    plan = plan._replace(
+        steps=sorted([*plan.steps, *_in_order(host, [*back, *files])], key=lambda step: step.stage),
+        results={result.check.id: result for result in (*plan.results.values(), *stock.results)}
+        | {check: result for check, result in plan.results.items() if result.missed},
+        taken_back=plan.taken_back | {step.setting for step in back},
+        after_reboot=_waiting_for_reboot(plan, scope, fixes, pending),
+    )
+    return _with_boot_line(
+        plan, [(c, edit) for c, edit in fixes if isinstance(edit, KernelArguments)]
+    )
+
+
+def _with_boot_line(plan: Plan, wanted: Edits) -> Plan:
+    facts = plan.audit.case.facts
+    line = next_line(facts.host)
+    lacking = [pair for pair in wanted if line is None or alters([pair[1]], line)]
+    untried: Edits = []
+    if plan.mode == "persistent" and facts.host.exists(trial_path()):
+        # An --only for something else must not make a trial's arguments last unconfirmed.
+        asked = {result.check.id for result in plan.audit.results}
+        untried = [pair for pair in lacking if pair[0] not in asked]
+        if untried and untried == lacking and not plan.afresh:
+            return plan
+    edits = [pair for pair in wanted if pair not in untried]
+    boot = plan_boot(facts.host, [edit for _, edit in edits], once=plan.mode == "boot-once")
+    return plan._replace(
+        all_edits=edits,
+        edits=[pair for pair in lacking if pair not in untried],
+        boot=boot if edits or boot.before is not None else None,
+        after_reboot=plan.after_reboot
+        - {check for check, _ in (wanted if boot.manual else untried)},
+    )
+
+
+def _waiting_for_reboot(
+    plan: Plan, scope: Scope, fixes: Fixes, pending: frozenset[str]
+) -> frozenset[str]:
+    """The checks that miss now, and that the next boot will cure."""
+    case, running = plan.audit.case, ""
+    with suppress(NoEvidence):
+        running = case.facts.host.require(CMDLINE)
+    asked = {result.check.id for result in plan.audit.results}
+    others = convergence.judged(case, [check for check in scope.lasting if check.id not in asked])
+    now = Audit(case, [*plan.audit.results, *others.results])
+    coming = {
+        check
+        for check, change in fixes
+        if change.kind == "boot"
+        if check in pending or not isinstance(change, KernelArguments) or alters([change], running)
+    }
+    missing = {r.check.id for r in now.results if r.missed or r.status == "pending"}
+    wanting = {check for check, change in ours_to_make(now) if change.kind == "boot"}
+    return frozenset(wanting | (coming & (missing | pending)))
+
+
+def _left_alone(audit: Audit, persistent: bool) -> Iterable[tuple[str, str]]:
+    for check, change in fixable(audit):
+        if owner := owner_of(audit.case.facts, check):
+            yield check, f"{owner} owns CPU isolation here, so change it there"
         elif change.kind == "boot" and not persistent:
-            left_alone[check] = "it needs a reboot, so apply again without --runtime-only"
-        else:
-            steps += runtime_steps(check, change)
-            steps += lasting_steps(host, check, change) if persistent else []
-            edits += [(check, change)] if isinstance(change, KernelArguments) else []
-            after_reboot |= {check} if change.kind == "boot" else set()
-    boot = None
-    if persistent:
-        kept = kept_arguments(audit)
-        replaced = {text for _, edit in edits for text in edit.remove}
-        edits = [*(pair for pair in kept if _still_wanted(audit, pair, replaced)), *edits]
-    if edits:
-        boot = plan_boot(host, [edit for _, edit in edits], once=mode == "boot-once")
-        if boot.manual:
-            after_reboot -= {check for check, _ in edits}
-    steps = with_old_values(host, sorted(steps, key=lambda step: step.stage))
-    warnings = [
-        *rivals(facts, steps),
-        *(boot.warnings if boot else ()),
-        *_cautions(audit, steps, mode),
-    ]
-    return Plan(audit, mode, steps, edits, boot, frozenset(after_reboot), left_alone, warnings)
+            yield check, "it needs a reboot, so apply again without --runtime-only"
 
 
-def _still_wanted(audit: Audit, kept: tuple[str, KernelArguments], replaced: set[str]) -> bool:
-    check, edit = kept
-    return replaced.isdisjoint(edit.remove) and not owner_of(audit.case.facts, check)
+def _in_order(host: Host, steps: Iterable[Step]) -> list[Step]:
+    return with_old_values(host, sorted(steps, key=lambda step: step.stage))
 
 
 def with_old_values(host: Host, steps: Iterable[Step]) -> list[Step]:

@@ -1,16 +1,21 @@
-"""Undoing transactions, newest first."""
+"""Undoing transactions, newest first, and then whatever else rttune has left."""
 
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 from contextlib import suppress
+from enum import IntEnum
 from typing import NamedTuple
 
+from rttune.audit.applied import ThisBoot, read_applied
+from rttune.audit.results import EXIT_FINDINGS, EXIT_INCOMPLETE, EXIT_OK
 from rttune.errors import RttuneError
 from rttune.facts import machine
 from rttune.facts.base import Facts
 from rttune.host.base import Host
+from rttune.host.state import state_directory
 from rttune.host.writable import WritableHost
-from rttune.tuning import journal
+from rttune.tuning import journal, leftovers, reboot_due
+from rttune.tuning.boot.loader import CHECK as BOOT_CHECK
 from rttune.tuning.device_settings import PciDriver, VfioModule
 from rttune.tuning.file_settings import File
 from rttune.tuning.journal import Entry, Transaction
@@ -28,20 +33,42 @@ class Undoing(NamedTuple):
     entries: Sequence[tuple[Transaction, Entry]]  # newest first, the ones already undone included
     # Whether the running kernel and systemd were started with something that is now taken back.
     reboot: bool
+    to_stock: bool = False  # no lasting apply stays, so nothing of rttune's may
+    unrecorded: Sequence[str] = ()  # what is found on the machine, and not in the journal
 
     @property
     def open_entries(self) -> list[Entry]:
         return [entry for _, entry in self.entries if not entry.undone]
+
+    @property
+    def has_work(self) -> bool:
+        return bool(self.transactions or self.unrecorded)
+
+    @property
+    def apply_ids(self) -> list[int]:
+        return [transaction.id for transaction in self.transactions if transaction.kind != "boot"]
 
 
 class RolledBack(NamedTuple):
     undoing: Undoing
     results: Sequence[Undone]
     problems: Sequence[str]
+    removed: Sequence[str] = ()  # what the search after the journal's changes has taken away
+    reboot_due: Sequence[str] = ()
 
     @property
     def complete(self) -> bool:
         return not self.problems and not any(result.left_over for result in self.results)
+
+    @property
+    def reboot(self) -> bool:
+        return self.undoing.reboot or bool(self.reboot_due)
+
+    @property
+    def exit_code(self) -> int:
+        if not self.complete:
+            return EXIT_FINDINGS
+        return EXIT_INCOMPLETE if self.reboot else EXIT_OK
 
 
 def open_transactions(history: Sequence[Transaction]) -> list[Transaction]:
@@ -61,7 +88,31 @@ def plan_rollback(
 ) -> Undoing:
     """Undo the newest transaction, or the named one together with all that came after it."""
     history = journal.read_journal(host)
-    standing = open_transactions(history)
+    chosen, staying = _divide(open_transactions(history), transaction_id, everything)
+    boot_id = machine.boot_id(Facts(host))
+    earlier_boots = [entry for entry in chosen if entry.boot_id != boot_id]
+    # What the boot unit did goes too, unless an apply that stays asks for the same.
+    only_ours = _checks(earlier_boots) - _checks(staying)
+    to_stock = not any(entry.persistent for entry in staying)
+    entries = []
+    for transaction in history:
+        runs_now = transaction.boot_id == boot_id
+        of_unit = transaction.kind == "boot" and runs_now and not transaction.rolled_back
+        if of_unit and to_stock:
+            chosen.append(transaction)
+        for entry in transaction.entries:
+            wanted = transaction in chosen or (of_unit and entry.check in only_ours)
+            if wanted and (runs_now or entry.setting.durable):
+                entries.append((transaction, entry))
+    reboot = any(entry.setting.durable for earlier in earlier_boots for entry in earlier.entries)
+    undoing = Undoing(sorted(chosen, key=lambda one: one.id), entries[::-1], reboot, to_stock)
+    return undoing._replace(unrecorded=_unrecorded(host, undoing, staying) if to_stock else ())
+
+
+def _divide(
+    standing: Sequence[Transaction], transaction_id: int | None, everything: bool
+) -> tuple[list[Transaction], list[Transaction]]:
+    """Those that go, and those that stay."""
     if transaction_id is not None and transaction_id not in [entry.id for entry in standing]:
         ids = ", ".join(str(entry.id) for entry in standing) or "none"
         raise RttuneError(
@@ -69,39 +120,50 @@ def plan_rollback(
             f"Still in effect: {ids}. 'rttune history' lists them.",
         )
     first = 0 if everything or not standing else transaction_id or standing[-1].id
-    chosen = [entry for entry in standing if entry.id >= first]
-    staying = [entry for entry in standing if entry.id < first]
-    boot_id = machine.boot_id(Facts(host))
-    earlier_boots = [entry for entry in chosen if entry.boot_id != boot_id]
-    # What the boot unit did goes too, unless an apply that stays asks for the same.
-    only_ours = _checks(earlier_boots) - _checks(staying)
-    nothing_stays = not any(entry.persistent for entry in staying)
-    entries = []
-    for transaction in history:
-        runs_now = transaction.boot_id == boot_id
-        of_unit = transaction.kind == "boot" and runs_now and not transaction.rolled_back
-        if of_unit and nothing_stays and chosen:
-            chosen.append(transaction)
-        for entry in transaction.entries:
-            wanted = transaction in chosen or (of_unit and entry.check in only_ours)
-            if wanted and (runs_now or entry.setting.durable):
-                entries.append((transaction, entry))
-    reboot = any(entry.setting.durable for earlier in earlier_boots for entry in earlier.entries)
-    return Undoing(sorted(chosen, key=lambda entry: entry.id), entries[::-1], reboot)
+    return [one for one in standing if one.id >= first], [one for one in standing if one.id < first]
+
+
+def _unrecorded(host: Host, undoing: Undoing, staying: Sequence[Transaction]) -> list[str]:
+    recorded = undoing.open_entries
+    labels = {entry.setting.label for entry in recorded}
+    edits_boot_files = any(entry.check == "boot" for entry in recorded)
+    found = leftovers.find_leftovers(host, in_boot_files=not edits_boot_files)
+    found += [code_path()] if host.exists(code_path()) else []
+    if not staying and not undoing.transactions and _has_notes(host):
+        found.append(leftovers.this_boot_path())
+    return [label for label in found if label not in labels]
+
+
+def _has_notes(host: Host) -> bool:
+    """Whether an apply has run in this boot and has not been undone, by its own account."""
+    try:
+        return read_applied(Facts(host)).this_boot != ThisBoot()
+    except RttuneError:
+        return host.exists(leftovers.this_boot_path())
 
 
 def _checks(transactions: Sequence[Transaction]) -> set[str]:
     return {entry.check for transaction in transactions for entry in transaction.entries}
 
 
-def _phase(entry: Entry) -> int:
+class _Phase(IntEnum):
+    FILES = 0
+    GENERATED_FILES = 1
+    # CPUs come back before masks do: the kernel drops an offline CPU from a task's mask.
+    CPUS = 2
+    VALUES = 3
+    # It may be the very code that is running, and it is needed for another try.
+    OWN_CODE = 4
+
+
+def _phase(entry: Entry) -> _Phase:
     setting = entry.setting
     if isinstance(setting, File) and setting.path == code_path():
-        return 4  # It may be the very code that is running, and it is needed for another try.
+        return _Phase.OWN_CODE
     if setting.durable:
-        return int(setting.late)
-    # CPUs come back before masks do: the kernel drops an offline CPU from a task's mask.
-    return 2 if isinstance(setting, Attribute) and setting.changes_topology else 3
+        return _Phase.GENERATED_FILES if setting.late else _Phase.FILES
+    changes_topology = isinstance(setting, Attribute) and setting.changes_topology
+    return _Phase.CPUS if changes_topology else _Phase.VALUES
 
 
 def _waits(entry: Entry, left_over: set[Setting]) -> bool:
@@ -120,50 +182,131 @@ def roll_back(
     report: Callable[[Undone], None] = lambda undone: None,
 ) -> RolledBack:
     """A step that fails stops no other. The caller holds the lock."""
-    with suppress(OSError):
-        journal.release_reserve(host)
-    older: dict[tuple[int, int], list[str]] = {}
-    so_far: dict[Setting, list[str]] = defaultdict(list)
-    for transaction, entry in undoing.entries[::-1]:
-        older[transaction.id, entry.number] = list(so_far[entry.setting])
-        so_far[entry.setting].append(entry.before)
-    results: list[Undone] = []
-    problems = [
-        f"Apply {transaction.id}: {' '.join(transaction.damage)}"
-        for transaction in undoing.transactions
-        if transaction.damage and not force
-    ]
-    blocked: set[Setting] = set()
+    return _Rollback(host, undoing, force, report).run()
 
-    def undo_phase(phase: int) -> None:
-        for transaction, entry in undoing.entries:
+
+class _Rollback:
+    def __init__(
+        self, host: WritableHost, undoing: Undoing, force: bool, report: Callable[[Undone], None]
+    ) -> None:
+        self._host, self._undoing, self._force, self._report = host, undoing, force, report
+        self._results: list[Undone] = []
+        self._problems: list[str] = []
+        self._removed: list[str] = []
+        # For each entry, the values that its setting had before still earlier changes of ours.
+        self._older: dict[tuple[int, int], list[str]] = {}
+        so_far: dict[Setting, list[str]] = defaultdict(list)
+        for transaction, entry in undoing.entries[::-1]:
+            self._older[transaction.id, entry.number] = list(so_far[entry.setting])
+            so_far[entry.setting].append(entry.before)
+
+    def run(self) -> RolledBack:
+        host, undoing = self._host, self._undoing
+        with suppress(OSError):
+            journal.release_reserve(host)
+        reboot_due.note_how_it_booted(host)
+        self._weigh_damage()
+        self._undo_files()
+        if undoing.to_stock:
+            self._remove_leftovers()
+        self._undo_values()
+        if self._outcome().complete:
+            self._undo(_Phase.OWN_CODE)
+        if self._outcome().complete and undoing.to_stock:
+            self._remove_own_state()
+        outcome = self._outcome()
+        if outcome.complete:
+            for transaction in undoing.transactions[::-1]:
+                mark(host, transaction.id, {"event": "rolled-back"})
+        return outcome._replace(reboot_due=reboot_due.reboot_due(host))
+
+    def _outcome(self) -> RolledBack:
+        return RolledBack(self._undoing, self._results, self._problems, self._removed)
+
+    def _weigh_damage(self) -> None:
+        """A search makes up for lost records of files, and a reboot for those of values."""
+        undoing, boot_id = self._undoing, machine.boot_id(Facts(self._host))
+        damaged = [transaction for transaction in undoing.transactions if transaction.damage]
+        if undoing.unrecorded or any(one.boot_id in (boot_id, None) for one in damaged):
+            reboot_due.note_lost_records(self._host)
+        if not (undoing.to_stock or self._force):
+            self._problems += [
+                f"Apply {one.id}: {' '.join(one.damage)} Use 'rttune rollback --all'."
+                for one in damaged
+            ]
+
+    def _undo(self, phase: _Phase) -> None:
+        blocked = {result.entry.setting for result in self._results if result.left_over}
+        for transaction, entry in self._undoing.entries:
             if _phase(entry) == phase and not entry.undone and not _waits(entry, blocked):
-                values = older[transaction.id, entry.number]
-                results.append(undone := undo_entry(host, transaction.id, entry, values, force))
+                older = self._older[transaction.id, entry.number]
+                undone = undo_entry(self._host, transaction.id, entry, older, self._force)
+                self._results.append(undone)
                 blocked.update([entry.setting] if undone.left_over else [])
-                report(undone)
+                self._report(undone)
 
-    undo_phase(0)
-    undo_phase(1)
-    files = [entry.setting for _, entry in undoing.entries if isinstance(entry.setting, File)]
-    if any(file.path.startswith(SYSTEMD) for file in files):
-        try:
-            systemctl(host, "daemon-reload")
-        except OSError as error:
-            problems.append(f"systemd has not read its files again: {error.strerror}")
-    if any(_phase(entry) == 2 for entry in undoing.open_entries):
-        for transaction, entry in undoing.entries:
-            if _phase(entry) == 3 and not entry.undone:
-                observe_again(host, transaction.id, entry)
-    undo_phase(2)
-    undo_phase(3)
-    moves = [pair for pair in undoing.entries[::-1] if isinstance(pair[1].setting, TaskCpus)]
-    if moves:
-        results += release_heirs(host, [entry for _, entry in moves], moves[0][0].uptime_ticks)
-    if RolledBack(undoing, results, problems).complete:
-        undo_phase(4)
-    outcome = RolledBack(undoing, results, problems)
-    if outcome.complete:
-        for transaction in undoing.transactions[::-1]:
-            mark(host, transaction.id, {"event": "rolled-back"})
-    return outcome
+    def _undo_files(self) -> None:
+        self._undo(_Phase.FILES)
+        self._undo(_Phase.GENERATED_FILES)
+        if any(entry.setting.label.startswith(SYSTEMD) for _, entry in self._undoing.entries):
+            try:
+                systemctl(self._host, "daemon-reload")
+            except OSError as error:
+                self._problems.append(f"systemd has not read its files again: {error.strerror}")
+
+    def _remove_leftovers(self) -> None:
+        found = leftovers.find_leftovers(self._host)
+        if not found and self._outcome().complete:
+            return
+        edited = [result.entry.setting for result in self._results if result.result == "edited"]
+        # Nobody edits rttune's own state: then the journal lacks an apply, which made the edits.
+        unexplained = any(setting.label.startswith(f"{state_directory()}/") for setting in edited)
+        if unexplained:
+            reboot_due.note_lost_records(self._host)
+        damaged = unexplained or any(one.damage for one in self._undoing.transactions)
+        # A file whose backup is damaged leaves those that depend on it looking edited, too.
+        damaged |= any(result.result == "failed" for result in self._results)
+        failures = leftovers.remove_leftovers(self._host, [] if damaged else edited)
+        left = leftovers.find_leftovers(self._host)
+        self._removed += [label for label in found if label not in left]
+        if not left:
+            # An entry whose backup is damaged may have nothing left to restore now.
+            self._close(lambda entry: entry.check == BOOT_CHECK)
+            self._results = [result for result in self._results if not result.left_over]
+            self._undo(_Phase.FILES)
+            self._undo(_Phase.GENERATED_FILES)
+        if self._outcome().complete:
+            self._problems += failures or [f"Still there: {label}" for label in left]
+
+    def _close(self, needs_no_undo: Callable[[Entry], bool]) -> None:
+        for transaction, entry in self._undoing.entries:
+            if not entry.undone and needs_no_undo(entry):
+                entry.undone = True
+                mark(self._host, transaction.id, {"event": "undone", "entry": entry.number})
+
+    def _nothing_stays(self) -> bool:
+        going = self._undoing.apply_ids
+        return self._undoing.to_stock and all(one.id in going for one in in_effect(self._host))
+
+    def _undo_values(self) -> None:
+        host, entries = self._host, self._undoing.entries
+        if self._nothing_stays():
+            self._close(lambda entry: entry.setting.label == leftovers.this_boot_path())
+        if any(_phase(entry) == _Phase.CPUS for entry in self._undoing.open_entries):
+            for transaction, entry in entries:
+                if _phase(entry) == _Phase.VALUES and not entry.undone:
+                    observe_again(host, transaction.id, entry)
+        self._undo(_Phase.CPUS)
+        self._undo(_Phase.VALUES)
+        if moves := [pair for pair in entries[::-1] if isinstance(pair[1].setting, TaskCpus)]:
+            since_ticks = moves[0][0].uptime_ticks
+            self._results += release_heirs(host, [entry for _, entry in moves], since_ticks)
+
+    def _remove_own_state(self) -> None:
+        notes = [leftovers.this_boot_path()] if self._nothing_stays() else []
+        for path in (*notes, code_path()):
+            if self._host.exists(path):
+                try:
+                    self._host.remove(path)
+                except OSError as error:
+                    self._problems.append(f"{path}: {error.strerror}")

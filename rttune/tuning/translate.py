@@ -9,8 +9,14 @@ from rttune.tuning.steps import Step, file_steps, link_steps
 
 SYSTEMD = "/etc/systemd"
 SYSTEMD_AFFINITY = f"{SYSTEMD}/system.conf.d/zz-rttune.conf"
+DEFAULT_TARGET = f"{SYSTEMD}/system/default.target"
 OFF_SWITCH = "rttune=off"
 HEADER = "# Written by rttune; 'rttune rollback' removes it.\n"
+
+
+def held_back_by(unit: str) -> str:
+    """The drop-in that keeps a stopped service from starting."""
+    return f"{SYSTEMD}/system/{unit}.d/rttune.conf"
 
 
 def runtime_steps(check: str, change: Change) -> list[Step]:
@@ -41,13 +47,12 @@ def lasting_steps(host: Host, check: str, change: Change) -> list[Step]:
         case changes.StopService(unit):
             # A condition also stops D-Bus from starting it, and leaves "enabled" as it was.
             text = f"{HEADER}[Unit]\nConditionKernelCommandLine={OFF_SWITCH}\n"
-            return file_steps(host, check, f"{SYSTEMD}/system/{unit}.d/rttune.conf", text.encode())
+            return file_steps(host, check, held_back_by(unit), text.encode())
         case changes.SetSystemdAffinity(cpus):
             # The lists of all files are added up; the empty one starts afresh.
             text = f"{HEADER}[Manager]\nCPUAffinity=\nCPUAffinity={cpus}\n"
             return file_steps(host, check, SYSTEMD_AFFINITY, text.encode())
         case changes.SetDefaultTarget(target):
             folder = "/usr/lib" if host.exists(f"/usr/lib/systemd/system/{target}") else "/lib"
-            link = f"{SYSTEMD}/system/default.target"
-            return link_steps(host, check, link, f"{folder}/systemd/system/{target}")
+            return link_steps(host, check, DEFAULT_TARGET, f"{folder}/systemd/system/{target}")
     return []

@@ -7,7 +7,7 @@ from typing import Literal, NamedTuple
 
 from rttune.facts.base import Facts
 from rttune.facts.tasks import Task, tasks
-from rttune.host.base import NoEvidence
+from rttune.host.base import Host, NoEvidence
 from rttune.host.writable import WritableHost
 from rttune.tuning import journal
 from rttune.tuning.device_settings import VfioModule
@@ -85,6 +85,10 @@ def _restore(host: WritableHost, entry: Entry, older: Iterable[str], force: bool
             with suppress(OSError):
                 setting.write(host, entry.before)
         return Undone(entry, "unchanged")
+    if setting.durable:
+        # A later entry's reconcile may need these bytes. A full disk must not stop the undo.
+        with suppress(OSError):
+            setting.back_up(host, current)
     ours = [value for value in (entry.after, entry.observed) if value is not None]
     # A kernel may clamp a value, and a run that was killed never saw what it made of it.
     unseen = entry.observed is None and not setting.durable
@@ -135,7 +139,7 @@ def release_heirs(host: WritableHost, moves: Sequence[Entry], since_ticks: int) 
     for _ in range(3):
         found = []
         with suppress(NoEvidence):
-            found = list(_heirs(host, moves, since_ticks))
+            found = list(heirs(host, moves, since_ticks))
         for heir in found:
             with suppress(Gone, OSError):
                 heir.setting.write(host, heir.before)
@@ -145,7 +149,7 @@ def release_heirs(host: WritableHost, moves: Sequence[Entry], since_ticks: int) 
     return undone
 
 
-def _heirs(host: WritableHost, moves: Sequence[Entry], since_ticks: int) -> Iterator[Entry]:
+def heirs(host: Host, moves: Sequence[Entry], since_ticks: int) -> Iterator[Entry]:
     if not moves:
         return
     by_tid = {task.tid: task for task in tasks(Facts(host))}

@@ -10,14 +10,17 @@ from rttune.audit.changes import MoveIrq
 from rttune.audit.handover import cleared_devices
 from rttune.audit.results import Audit, Result
 from rttune.errors import RttuneError
+from rttune.facts import isolation
 from rttune.host.base import NoEvidence
 from rttune.host.writable import WritableHost
-from rttune.tuning import apply, journal, persistence, succession
+from rttune.tuning import apply, journal, own_files, persistence, reboot_due
+from rttune.tuning.convergence import Scope
 from rttune.tuning.executor import DidNotTake, Executor, Outcome
 from rttune.tuning.outcomes import Applying, Preview
 from rttune.tuning.plan import Mode, Plan, make_plan, with_old_values
 from rttune.tuning.preconditions import require_writable
 from rttune.tuning.rollback import in_effect
+from rttune.tuning.stock_view import StockView
 from rttune.workflows.subject import Subject
 
 
@@ -26,6 +29,7 @@ class Request(NamedTuple):
     skip: Sequence[str] = ()
     mode: Mode = "persistent"
     irqs: frozenset[int] | None = None  # move only these
+    accept_boot_changes: bool = False  # those of the next boot menu that are not rttune's
 
     def options(self) -> list[str]:
         """The words that ask for the same on the command line."""
@@ -40,7 +44,7 @@ class Request(NamedTuple):
 
 def dry_run(subject: Subject, request: Request) -> Preview:
     """It needs no root, and works on a dump."""
-    return Preview(_plan(subject, _audit(subject, request), request.mode), None)
+    return Preview(_plan(subject, request), None)
 
 
 def preview(subject: Subject, request: Request) -> Preview:
@@ -48,15 +52,17 @@ def preview(subject: Subject, request: Request) -> Preview:
     host = subject.case.facts.host
     require_writable(host)
     assert isinstance(host, WritableHost)
-    audit = _audit(subject, request)
     if subject.site_checks:
         _refuse_loose_site_checks(host)
     if request.mode == "runtime-only":
-        return Preview(_plan(subject, audit, request.mode), [])
+        return Preview(_plan(subject, request), [])
     persistence.refuse_if_it_cannot_last(host)
-    plan = _plan(subject, audit, request.mode)
+    plan = _plan(subject, request)
     intent = _intent(subject, request, subject.applied.persistent)
-    return Preview(plan, with_old_values(host, persistence.persistence_steps(host, intent)))
+    steps = persistence.persistence_steps(host, intent)
+    if not persistence.follows_guests(intent):
+        steps += own_files.unit_removals(subject.case.facts, (persistence.FOLLOWER_PATH,))
+    return Preview(plan, with_old_values(host, steps))
 
 
 def _audit(subject: Subject, request: Request) -> Audit:
@@ -73,12 +79,25 @@ def _moving_only(irqs: frozenset[int], result: Result) -> Result:
     return result._replace(fix=result.fix._replace(changes=changes))
 
 
-def _plan(subject: Subject, audit: Audit, mode: Mode) -> Plan:
-    persistent = mode != "runtime-only"
-    earlier = succession.carried_over(audit, subject.applied.persistent) if persistent else []
-    plan = make_plan(audit, mode, earlier)
-    notes = succession.leftovers(audit, subject.applied, persistent)
-    return plan._replace(warnings=[*plan.warnings, *notes])
+def _plan(subject: Subject, request: Request) -> Plan:
+    applied = subject.applied
+    lasting = _checks(subject, request, applied.persistent)
+    this_boot = _checks(subject, request, applied.intent)
+    if request.mode != "runtime-only":
+        this_boot |= lasting
+    in_order = subject.catalogue.values()
+    scope = Scope(
+        [check for check in in_order if check.id in lasting],
+        [check for check in in_order if check.id in this_boot],
+        applied.intent,
+    )
+    plan = make_plan(_audit(subject, request), request.mode, scope, applied.this_boot.pending)
+    if applied.intent and (former := applied.intent.reserved - subject.case.cpus.reserved):
+        with suppress(NoEvidence):
+            if isolated := former & isolation.domain_isolated(subject.case.facts).cpus:
+                note = f"The running kernel keeps {isolated.named()} isolated until a reboot."
+                return plan._replace(warnings=[*plan.warnings, note])
+    return plan
 
 
 def carry_out(
@@ -99,6 +118,8 @@ def carry_out(
         fresh = preview(subject, request)
         if approved is None:
             show(fresh)
+            if not request.accept_boot_changes:
+                refuse_foreign_changes(fresh.plan.foreign)
         elif _outgrows(fresh, approved):
             raise RttuneError(
                 "The machine has changed since the plan was shown, so nothing was applied.",
@@ -106,9 +127,22 @@ def carry_out(
             )
         profile, persistent = subject.case.profile.name, fresh.plan.persistent
         executor = Executor(host, "apply", profile, persistent, report)
+        if fresh.changes_anything:
+            reboot_due.note_how_it_booted(host)
         _change(subject, request, fresh, executor)
         after = subject.looked_at_again().audit(request.only, request.skip)
-    return Applying(fresh.plan, executor.id, executor.outcomes, executor.problems, after)
+        due = reboot_due.reboot_due(host)
+    return Applying(fresh.plan, executor.id, executor.outcomes, executor.problems, after, due)
+
+
+def refuse_foreign_changes(foreign: Sequence[str]) -> None:
+    if foreign:
+        raise RttuneError(
+            f"The next boot menu would change in ways that are not rttune's, so nothing was "
+            f"changed. {' '.join(foreign)}",
+            "Bring the menu and /etc/default/grub into agreement first, or accept these changes "
+            "with --accept-boot-changes on 'rttune apply' or 'rttune confirm'.",
+        )
 
 
 def _outgrows(fresh: Preview, approved: Preview) -> bool:
@@ -146,35 +180,39 @@ def _change(subject: Subject, request: Request, fresh: Preview, executor: Execut
         if executor.entries and executor.host.exists(persistence.unfinished_mark()):
             with suppress(OSError):
                 executor.host.remove(persistence.unfinished_mark())
-    else:
+    lasting = _checks(subject, request, subject.applied.persistent)
+    if not plan.persistent or _checks(subject, request, subject.applied.intent) - lasting:
         runtime_intent = _intent(subject, request, subject.applied.intent)
     intent = subject.applied.intent
-    still_pending = (
-        earlier.pending if intent and intent.reserved == subject.case.cpus.reserved else ()
-    )
+    if not plan.persistent and intent and intent.reserved == subject.case.cpus.reserved:
+        pending = earlier.pending
     refused = earlier.refused_irqs | apply.refused_irqs(executor.outcomes)
-    notes = ThisBoot(pending.union(still_pending), refused, runtime_intent)
+    notes = ThisBoot(pending, refused, runtime_intent)
     apply.note_this_boot(executor, notes, earlier)
     apply.reload_systemd_if_needed(executor)
     executor.finish()
     apply.start_follower_if_needed(executor)
 
 
-def _intent(subject: Subject, request: Request, earlier: Intent | None) -> Intent:
-    """A later apply of the same profile adds to what every boot applies; --skip takes away."""
-    facts, cpus, profile = subject.case.facts, subject.case.cpus, subject.case.profile
+def _checks(subject: Subject, request: Request, earlier: Intent | None) -> set[str]:
+    """With the same profile, --only adds to the checks that stand, and --skip takes away."""
     checks = {check.id for check in select_checks(subject.catalogue, request.only, request.skip)}
-    devices = earlier.devices if earlier else {}
-    if "kvm.vfio" in checks:
+    if earlier and earlier.profile.name == subject.case.profile.name:
+        unskipped = select_checks(subject.catalogue, (), request.skip)
+        checks |= {check.id for check in unskipped if check.id in earlier.checks}
+    return checks
+
+
+def _intent(subject: Subject, request: Request, earlier: Intent | None) -> Intent:
+    facts, cpus, profile = subject.case.facts, subject.case.cpus, subject.case.profile
+    checks = _checks(subject, request, earlier)
+    known = earlier.devices if earlier and "kvm.vfio" in checks else {}
+    devices = {address: known[address] for address in profile.passthrough if address in known}
+    if "kvm.vfio" in _checks(subject, request, None):
         with suppress(NoEvidence):
             devices = cleared_devices(facts, profile.passthrough)
-    if earlier and earlier.profile.name == profile.name:
-        checks |= {
-            c.id
-            for c in select_checks(subject.catalogue, (), request.skip)
-            if c.id in earlier.checks
-        }
-    cores = locate_cores(facts, cpus, earlier)
+    stock = StockView(facts).with_cpus_online().case(subject.case)
+    cores = locate_cores(stock.facts, stock.cpus, earlier)
     return Intent(
         profile, cpus.reserved, cores, tuple(sorted(checks)), subject.site_checks, devices
     )

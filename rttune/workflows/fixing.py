@@ -7,8 +7,8 @@ from rttune.audit.catalogue import shipped_checks
 from rttune.audit.profile_files import SHIPPED_PROFILES, load_profile
 from rttune.audit.results import Audit, Result
 from rttune.text import plural, some
+from rttune.tuning.convergence import fixable
 from rttune.tuning.outcomes import Applying
-from rttune.tuning.plan import fixable
 
 
 def has_automatic_fix(result: Result) -> bool:
@@ -27,7 +27,7 @@ def costs_waiting(audit: Audit, only: Sequence[str]) -> dict[str, str]:
 
 def went_smoothly(done: Applying) -> bool:
     """Whether one sentence tells all that there is to tell."""
-    remarks = done.problems or any(outcome.reason for outcome in done.outcomes)
+    remarks = done.problems or done.reboot_due or any(outcome.reason for outcome in done.outcomes)
     # A fix for one IRQ leaves its check failing for the others, as was asked.
     fixes = (result.fix for result in done.after.results if result.missed and result.fix)
     made = {change for _, change in fixable(done.plan.audit)}

@@ -62,7 +62,7 @@ def after_apply(done: "Applying", chosen: Selection, options: list[str]) -> list
     if done.plan.mode == "boot-once" and done.plan.edits_boot_line and not done.problems:
         purpose = "Once the trial has booted and all is well, keep its kernel arguments"
         steps.append((purpose, Selection().command("confirm", as_root=True)))
-    elif audit.counts["pending"]:
+    elif done.reboot:
         steps.append(("Reboot when it suits you, then check", Selection().command("audit")))
     if done.transaction_id is not None:
         steps.append(("To undo it", Selection().command("rollback", as_root=True)))

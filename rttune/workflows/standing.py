@@ -1,57 +1,68 @@
-"""What is applied to a machine, and keeping the arguments of a trial boot."""
+"""What is applied to a machine, and whether the machine is still as that says."""
 
-from rttune.audit.applied import Applied, read_applied, resolve_plan
+from collections.abc import Iterator, Sequence
+
+from rttune.audit.applied import Applied, Intent, read_applied, resolve_plan
 from rttune.audit.catalogue import catalogue_with
+from rttune.audit.profile_files import edited_since
 from rttune.audit.rule import Case
-from rttune.audit.runner import run_audit
 from rttune.errors import RttuneError
 from rttune.facts import kernel, machine
 from rttune.facts.base import Facts
 from rttune.host.base import Host
-from rttune.host.writable import WritableHost
+from rttune.host.live import LiveHost
+from rttune.host.redaction import public_line
 from rttune.latency.campaign import Status
-from rttune.tuning import apply, journal, trial
-from rttune.tuning.boot.plan import BootPlan, next_kernel, plan_boot
-from rttune.tuning.executor import Executor
+from rttune.text import some
+from rttune.tuning import trial
+from rttune.tuning.boot.plan import next_kernel
+from rttune.tuning.convergence import Scope, judged
+from rttune.tuning.journal import Transaction
+from rttune.tuning.leftovers import find_leftovers
 from rttune.tuning.outcomes import Standing
+from rttune.tuning.own_files import STOCK_TARGET
 from rttune.tuning.pending import called_off
-from rttune.tuning.persistence import UNIT_PATH, finished_mark
-from rttune.tuning.preconditions import require_writable
+from rttune.tuning.persistence import UNIT_PATH, code_path, enabling_link, finished_mark
+from rttune.tuning.plan import Mode, make_plan
+from rttune.tuning.reboot_due import reboot_due
 from rttune.tuning.rollback import in_effect
+from rttune.tuning.stock_view import Overlay
 from rttune.tuning.translate import OFF_SWITCH
 from rttune.workflows.campaign.store import latest_status
+
+_UNFINISHED = "did not finish in this boot"
 
 
 def read_standing(host: Host) -> Standing:
     facts = Facts(host)
-    transactions = in_effect(host)
-    problems = [
-        f"Apply {transaction.id} was interrupted. Roll it back, or apply again."
-        for transaction in transactions
-        if not transaction.finished
-    ]
-    boot_id = machine.boot_id(facts)
-    applied_now = any(entry.persistent and entry.boot_id == boot_id for entry in transactions)
-    if not host.exists(UNIT_PATH):
-        unit = "not installed"
-    elif host.value(finished_mark()) == boot_id:
-        unit = "ran in this boot"
-    elif kernel.booted_with(facts, OFF_SWITCH):
-        unit = f"switched off for this boot by {OFF_SWITCH}"
-    elif applied_now:
-        unit = "runs from the next boot on"
-    else:
-        unit = "did not finish in this boot"
+    transactions, applied = in_effect(host), read_applied(facts)
+    problems = list(_journal_problems(transactions))
+    unit = _boot_unit(facts, transactions)
+    if unit == _UNFINISHED:
         problems.append("This boot may be untuned. See why with: journalctl -b -u rttune")
     tried = trial.read_trial(facts)
     state = tried.state if tried else None
-    applied = read_applied(facts)
-    if stale := _called_off(facts, applied):
-        notes = applied.this_boot._replace(pending=applied.this_boot.pending - stale)
-        applied = applied._replace(this_boot=notes)
-        checks = ", ".join(sorted(stale))
-        problems.append(f"The next boot no longer gets the arguments for {checks}. Apply again.")
-    return Standing(applied, transactions, state, unit, next_kernel(host), problems)
+    if state == "lapsed":
+        problems.append("The trial was not confirmed, so its arguments are gone. Apply again.")
+    notes = []
+    if intent := applied.intent:
+        stale, departures = _departures(host, applied, intent, on_trial=tried is not None)
+        this_boot = applied.this_boot._replace(pending=applied.this_boot.pending - stale)
+        applied = applied._replace(this_boot=this_boot)
+        problems += departures
+        notes = [
+            f"{path} has been edited since it was applied. Apply it again for that to count."
+            for path in edited_since(intent.profile)
+        ]
+    explained = applied.persistent or any(entry.persistent for entry in transactions)
+    if not explained and (left := find_leftovers(host)):
+        problems.append(
+            f"No profile lasts here, yet rttune has left {some(left, 3)}. "
+            "'rttune rollback --all' removes that."
+        )
+    return Standing(
+        applied, transactions, state, unit, next_kernel(host), problems, reboot_due(host), notes
+    )
 
 
 def standing_and_campaign(host: Host) -> tuple[Standing, Status | None]:
@@ -63,36 +74,58 @@ def standing_and_campaign(host: Host) -> tuple[Standing, Status | None]:
         return standing._replace(problems=[*standing.problems, str(error)]), None
 
 
-def _called_off(facts: Facts, applied: Applied) -> set[str]:
-    intent, pending = applied.intent, applied.this_boot.pending
-    if not (intent and pending and (cpus := resolve_plan(facts, intent))):
-        return set()
-    checks = [check for check in catalogue_with(intent.site_checks).values() if check.id in pending]
-    return called_off(run_audit(Case(facts, cpus, intent.profile), checks, pending))
+def _journal_problems(transactions: Sequence[Transaction]) -> Iterator[str]:
+    for transaction in transactions:
+        if transaction.damage:
+            yield (
+                f"Apply {transaction.id}: {' '.join(transaction.damage)} "
+                "'rttune rollback --all' still leads back."
+            )
+        elif not transaction.finished:
+            yield f"Apply {transaction.id} was interrupted. Roll it back, or apply again."
 
 
-def confirm_trial(host: WritableHost) -> tuple[BootPlan, list[str]]:
-    """The new boot configuration, and what went wrong with it."""
-    require_writable(host)
-    with journal.locked(host):
-        facts = Facts(host)
-        tried = trial.read_trial(facts)
-        if tried is None:
-            raise RttuneError(
-                "There is no trial to confirm.", "'rttune apply --boot-once' starts one."
-            )
-        if tried.state == "staged":
-            raise RttuneError("The trial has not been booted yet.", "Reboot, then confirm.")
-        if tried.state == "lapsed":
-            raise RttuneError(
-                "This boot does not have the trial's arguments: it is over, or it never started.",
-                "Try again with 'rttune apply --boot-once'.",
-            )
-        boot = plan_boot(host, tried.edits)
-        if boot.manual:
-            raise RttuneError("rttune cannot make the arguments last.", boot.manual)
-        intent = read_applied(facts).persistent
-        executor = Executor(host, "confirm", intent.profile.name if intent else "", True)
-        apply.change_boot_line(boot, executor, trial.end_trial_steps(host))
-        executor.finish()
-    return boot, executor.problems
+def _boot_unit(facts: Facts, transactions: Sequence[Transaction]) -> str:
+    boot_id = machine.boot_id(facts)
+    if not facts.host.exists(UNIT_PATH):
+        return "not installed"
+    if facts.host.value(finished_mark()) == boot_id:
+        return "ran in this boot"
+    if kernel.booted_with(facts, OFF_SWITCH):
+        return f"switched off for this boot by {OFF_SWITCH}"
+    if any(entry.persistent and entry.boot_id == boot_id for entry in transactions):
+        return "runs from the next boot on"
+    return _UNFINISHED
+
+
+def _departures(
+    host: Host, applied: Applied, intent: Intent, on_trial: bool
+) -> tuple[set[str], list[str]]:
+    """The pending checks that no reboot would cure, and all that an apply would have to mend."""
+    # On a host that cannot be written to, planning runs no boot menu generator.
+    facts = Facts(Overlay(host))
+    cpus = resolve_plan(facts, intent)
+    if cpus is None:
+        return set(), [f"The cores that were CPUs {intent.reserved} are not all here."]
+    if isinstance(host, LiveHost):
+        host.keep_off(cpus.realtime)
+    checks = [c for c in catalogue_with(intent.site_checks).values() if c.id in intent.checks]
+    case = Case(facts, cpus, intent.profile, applied.this_boot.refused_irqs)
+    pending = applied.this_boot.pending
+    audit = judged(case, checks, pending)
+    mode: Mode = "runtime-only" if applied.this_boot.runtime_intent else "persistent"
+    plan = make_plan(audit, mode, Scope(checks, checks, intent), pending)
+    problems = []
+    if stale := called_off(audit):
+        names = ", ".join(sorted(stale))
+        problems.append(f"The next boot no longer gets the arguments for {names}. Apply again.")
+    elif plan.boot and not plan.boot.manual and not on_trial:
+        words = (("lacks", plan.boot.added), ("has", plan.boot.removed))
+        if wrong := [f"{verb} {public_line(' '.join(these))}" for verb, these in words if these]:
+            problems.append(f"The next boot's kernel line {', and '.join(wrong)}. Apply again.")
+    if astray := {step.check: None for step in plan.steps if step.setting.label != STOCK_TARGET}:
+        problems.append(f"Not as the profile says: {some(astray, 6)}. Apply again.")
+    needed = (code_path(), UNIT_PATH, enabling_link(UNIT_PATH)) if applied.persistent else ()
+    if gone := [path for path in needed if not host.exists(path) and not host.readlink(path)]:
+        problems.append(f"The next boot would be untuned without {some(gone)}. Apply again.")
+    return stale, problems

@@ -1,6 +1,7 @@
 """From a host and the user's options to something that can be audited."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from typing import NamedTuple
 
 from rttune.audit.applied import Applied, Intent, read_applied, resolve_plan
@@ -11,14 +12,15 @@ from rttune.audit.catalogue import (
     read_site_checks,
     select_checks,
 )
-from rttune.audit.cpuplan import CpuPlan, plan_cpus
+from rttune.audit.cpuplan import CpuPlan, plan_cpus, plan_for
 from rttune.audit.profile import Profile
 from rttune.audit.profile_files import DEFAULT_PROFILE, load_profile
 from rttune.audit.results import Audit
 from rttune.audit.rule import Case
 from rttune.audit.runner import run_audit
+from rttune.facts import topology
 from rttune.facts.base import Facts
-from rttune.host.base import Host
+from rttune.host.base import Host, NoEvidence
 from rttune.host.dump import DumpHost
 from rttune.host.live import LiveHost
 from rttune.workflows.report_terms import Terms, read_terms
@@ -103,6 +105,14 @@ def _plan(facts: Facts, profile: Profile, rt_cpus: str | None, intent: Intent | 
         rt_cpus is None
         and intent
         and (not any(choice(profile)) or choice(profile) == choice(intent.profile))
+        and (applied := resolve_plan(facts, intent))
     ):
-        return resolve_plan(facts, intent) or plan_cpus(facts, profile)
+        return applied
+    with suppress(NoEvidence):
+        if intent and topology.present(facts) != topology.online(facts):
+            # The CPUs that rttune has taken offline are there to be chosen.
+            from rttune.tuning.stock_view import StockView
+
+            stock = plan_cpus(StockView(facts).with_cpus_online().facts, profile, rt_cpus)
+            return plan_for(facts, stock.reserved, stock.source)._replace(from_host=stock.from_host)
     return plan_cpus(facts, profile, rt_cpus)

@@ -9,10 +9,10 @@ from rttune.tuning.rollback import RolledBack, Undoing, plan_rollback, roll_back
 
 def carry_out_rollback(host: WritableHost, approved: Undoing, force: bool = False) -> RolledBack:
     require_writable(host)
-    ids = [transaction.id for transaction in approved.transactions if transaction.kind != "boot"]
+    ids = approved.apply_ids
     with journal.locked(host):
-        fresh = plan_rollback(host, ids[0])
-        if [entry.id for entry in fresh.transactions if entry.kind != "boot"] != ids:
+        fresh = plan_rollback(host, ids[0] if ids else None)
+        if fresh.apply_ids != ids:
             raise RttuneError(
                 "Another apply has run since the rollback was shown, so nothing was undone.",
                 "Roll back again.",

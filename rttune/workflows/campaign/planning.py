@@ -9,6 +9,7 @@ from typing import NamedTuple
 from rttune.audit.applied import Intent, locate_cores
 from rttune.errors import RttuneError
 from rttune.facts import kernel
+from rttune.facts.cmdline import cmdline, parse_argument, parse_cmdline
 from rttune.facts.qemu import running_vms, vm_label
 from rttune.host import children
 from rttune.host.base import Host, NoEvidence
@@ -17,7 +18,6 @@ from rttune.latency import loads, targets
 from rttune.latency.campaign import Campaign, Terms
 from rttune.latency.following import Watch
 from rttune.text import some
-from rttune.tuning.kept_arguments import kept_arguments
 from rttune.tuning.outcomes import Preview
 from rttune.tuning.rollback import in_effect
 from rttune.vm.images import read_image
@@ -58,6 +58,8 @@ def propose(subject: Subject, request: Request) -> Proposal:
     look = applying.dry_run if request.dry_run else applying.preview
     preview = look(subject, applying.Request(skip=request.skip))
     _refuse_unsteady_baseline(subject, preview, request.on_top)
+    if not request.dry_run:
+        applying.refuse_foreign_changes(preview.plan.foreign)
     if not request.dry_run:
         conditions.refuse_if_occupied(case, terms.force)
     children.find_program("cyclictest")
@@ -103,6 +105,17 @@ def _refuse_beside_another(host: Host) -> None:
         )
 
 
+def _lapsing_arguments(preview: Preview) -> list[str]:
+    """Those of the running kernel that the next boot lacks, and that a stage would bring back."""
+    plan = preview.plan
+    if plan.boot is None or plan.boot.before is None:
+        return []
+    coming = parse_cmdline(plan.boot.before)
+    names = {parse_argument(word).name for _, edit in plan.edits for word in edit.add}
+    running = cmdline(plan.audit.case.facts).arguments
+    return [one.text for one in running if one.name in names and not coming.contains(one.text)]
+
+
 def _refuse_unsteady_baseline(subject: Subject, preview: Preview, on_top: bool) -> None:
     """Whatever the first reboot would change by itself would be credited to a stage."""
     standing, earlier = read_standing(subject.case.facts.host), subject.applied.persistent
@@ -115,19 +128,26 @@ def _refuse_unsteady_baseline(subject: Subject, preview: Preview, on_top: bool) 
             f"Tuning is applied already (apply {ids}), so the baseline would not be untuned.",
             f"{_FROM_STOCK} Or add --on-top to measure only what is still to be gained.",
         )
-    if standing.applied.this_boot.pending or not all(t.persistent for t in standing.transactions):
+    runtime_only = not all(transaction.persistent for transaction in standing.transactions)
+    if standing.applied.this_boot.pending or runtime_only:
         raise RttuneError(
             "The next reboot changes the tuning that is applied, and a stage would get the credit.",
             "Reboot first.",
         )
-    if lapsing := kept_arguments(preview.plan.audit):
-        words = some(word for _, edit in lapsing for word in edit.add)
+    if lapsing := _lapsing_arguments(preview):
+        words = some(lapsing)
         raise RttuneError(
             f"This boot has kernel arguments that the next one will not have: {words}.",
             "Reboot first, so that the baseline is measured without them.",
         )
+    if standing.reboot_due:
+        raise RttuneError(
+            f"This boot still has earlier tuning: {standing.reboot_due[0]}.",
+            "Reboot first, so that the baseline is measured without it.",
+        )
     if earlier and (
-        (earlier.profile.name, earlier.reserved) != (profile.name, subject.case.cpus.reserved)
+        preview.plan.takes_back
+        or (earlier.profile.name, earlier.reserved) != (profile.name, subject.case.cpus.reserved)
         or earlier.profile.allow - profile.allow
     ):
         raise RttuneError(

@@ -115,7 +115,7 @@ def _from_document(name: str, document: ApplyDocument | RollbackDocument) -> Cha
         did_something = bool(made)
     else:
         row["ids"] = document["ids"]
-        did_something = bool(row["ids"])
+        did_something = bool(row["ids"] or document.get("leftovers"))
     if row["problems"]:
         row["state"] = "failed"
     elif did_something:

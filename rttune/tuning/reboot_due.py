@@ -1,0 +1,100 @@
+"""What this boot still has of changes that have been taken back since it began."""
+
+import json
+from contextlib import suppress
+from typing import NamedTuple
+
+from rttune.errors import RttuneError
+from rttune.facts import machine
+from rttune.facts.base import Facts
+from rttune.facts.cmdline import CMDLINE, split_words
+from rttune.host.base import Host, NoEvidence
+from rttune.host.redaction import public_line
+from rttune.host.state import state_directory
+from rttune.host.writable import Ownership, WritableHost
+from rttune.tuning import own_files
+from rttune.tuning.boot.arguments import missing_from
+from rttune.tuning.boot.plan import stock_line
+from rttune.tuning.file_settings import ABSENT
+from rttune.tuning.pending import intended_line
+from rttune.tuning.tuned_values import history
+
+BOOTED_FORMAT = "rttune.booted/1"
+
+
+class Booted(NamedTuple):
+    """What of rttune's this boot started with."""
+
+    added: list[str]
+    removed: list[str]
+    files: list[str]
+    lost_records: bool = False
+
+
+def _path() -> str:
+    return f"{state_directory()}/booted.json"
+
+
+def _read(host: Host) -> Booted | None:
+    with suppress(NoEvidence, ValueError, LookupError, TypeError):
+        record = json.loads(host.read(_path()) or "")
+        if (record["format"], record["boot_id"]) == (BOOTED_FORMAT, machine.boot_id(Facts(host))):
+            return Booted(*(record[name] for name in Booted._fields))
+    return None
+
+
+def _write(host: WritableHost, booted: Booted) -> None:
+    record = {"format": BOOTED_FORMAT, "boot_id": machine.boot_id(Facts(host)), **booted._asdict()}
+    # A full disk must not stop a rollback.
+    with suppress(OSError):
+        host.put_file(_path(), json.dumps(record, indent=1).encode(), Ownership(0o644))
+
+
+def _drop_ins(host: Host) -> list[str]:
+    steps = own_files.drop_in_removals(Facts(host))
+    return [step.setting.label for step in steps if step.setting.label != own_files.STOCK_TARGET]
+
+
+def note_how_it_booted(host: WritableHost) -> None:
+    """Call it before a change. Only the first call of a boot counts."""
+    if _read(host):
+        return
+    facts, added, removed = Facts(host), [], []
+    with suppress(NoEvidence, RttuneError):
+        lines = host.require(CMDLINE), stock_line(host) or "", intended_line(facts) or ""
+        running, stock, tuned = map(split_words, lines)
+        added = [word for word in missing_from(tuned, stock) if word in running]
+        removed = [word for word in missing_from(stock, tuned) if word not in running]
+    written_now = {
+        entry.setting.label
+        for transaction in history(facts)
+        if transaction.boot_id == machine.boot_id(facts)
+        for entry in transaction.entries
+        if entry.before == ABSENT
+    }
+    _write(host, Booted(added, removed, [f for f in _drop_ins(host) if f not in written_now]))
+
+
+def note_lost_records(host: WritableHost) -> None:
+    """Only a reboot resets a value of the running kernel whose old value is not known."""
+    _write(host, (_read(host) or Booted([], [], []))._replace(lost_records=True))
+
+
+def reboot_due(host: Host) -> list[str]:
+    """A short phrase for each thing that only a reboot ends."""
+    booted = _read(host) if host.live else None
+    if booted is None:
+        return []
+    due = []
+    with suppress(NoEvidence, RttuneError):
+        if (booted.added or booted.removed) and (line := intended_line(Facts(host))) is not None:
+            coming = split_words(line)
+            gone = " ".join(word for word in booted.added if word not in coming)
+            back = " ".join(word for word in booted.removed if word in coming)
+            due += [f"the kernel runs with {public_line(gone)}"] if gone else []
+            due += [f"the kernel runs without {public_line(back)}"] if back else []
+    present = _drop_ins(host) if booted.files else []
+    due += [f"systemd started with {path}" for path in booted.files if path not in present]
+    if booted.lost_records:
+        due.append("the running kernel may hold values that the journal has lost")
+    return due

@@ -1,0 +1,206 @@
+"""The machine as it would be without rttune, for the rules to judge.
+
+A rule that finds its own fix in place passes, and so cannot tell whether that fix is still
+wanted, or what it would be under another profile. On these views it asks for it afresh.
+"""
+
+import re
+from collections.abc import Iterable, Mapping
+from contextlib import suppress
+
+from rttune.audit.cpuplan import plan_for
+from rttune.audit.rule import Case
+from rttune.facts import hotplug, hugepages, isolation, services, topology
+from rttune.facts.base import Facts
+from rttune.facts.cmdline import CMDLINE, cmdline
+from rttune.facts.cpuset import CpuSet, parse_list
+from rttune.facts.systemd_affinity import configured_cpus
+from rttune.facts.tasks import Task, tasks
+from rttune.host.base import Host, NoEvidence
+from rttune.tuning import own_files
+from rttune.tuning.kernel_settings import Attribute, IrqCpus, TaskCpus, TaskPolicy, UnitActivity
+from rttune.tuning.translate import DEFAULT_TARGET, SYSTEMD_AFFINITY, held_back_by
+from rttune.tuning.tuned_values import TunedValue, history, tuned_values
+
+
+class Overlay(Host):
+    """A host on which some files read otherwise. It cannot be written to."""
+
+    def __init__(self, below: Host) -> None:
+        self._below, self.label, self.live = below, below.label, below.live
+        self.texts: dict[str, str] = {}
+
+    def read_bytes(self, path: str) -> bytes | None:
+        if path in self.texts:
+            return self.texts[path].encode("utf-8", "surrogateescape")
+        return self._below.read_bytes(path)
+
+    def listdir(self, path: str) -> list[str]:
+        return self._below.listdir(path)
+
+    def mode(self, path: str) -> int | None:
+        return self._below.mode(path)
+
+    def readlink(self, path: str) -> str | None:
+        return self._below.readlink(path)
+
+    def observe(self, name: str) -> str | None:
+        return self._below.observe(name)
+
+
+class StockView:
+    """Each method takes one kind of rttune's changes out of ``facts``. Call them in their order."""
+
+    def __init__(self, real: Facts) -> None:
+        self._real, self._host = real, Overlay(real.host)
+        self.facts = Facts(self._host)
+
+    def case(self, real: Case) -> Case:
+        if not real.cpus.online:
+            return real._replace(facts=self.facts)
+        cpus = plan_for(self.facts, real.cpus.reserved, real.cpus.source)
+        return real._replace(facts=self.facts, cpus=cpus)
+
+    def with_cpus_online(self) -> "StockView":
+        real, facts = self._real, self.facts
+        switches = [value for value in tuned_values(real) if is_topology(value)]
+        if not switches:
+            return self
+        self._host.texts |= {switch.setting.path: switch.stock for switch in switches}  # type: ignore[attr-defined]
+        online = topology.online(real)
+        woken = CpuSet(
+            cpu
+            for cpu in topology.present(real) - online
+            if {hotplug.SMT_CONTROL, hotplug.online_switch(cpu)} & self._host.texts.keys()
+        )
+        self._host.texts |= {hotplug.online_switch(cpu): "1" for cpu in woken}
+        facts.assume(topology.online, online | woken)
+        # An offline CPU has no topology files; it is like the other thread of its core.
+        cores = {
+            cpu: topology.core_of(real, cpu)
+            | topology.offline_siblings(real, CpuSet({cpu})) & woken
+            for cpu in online
+        }
+
+        def widened(cpus: CpuSet) -> CpuSet:
+            return CpuSet(thread for cpu in cpus for thread in cores[cpu])
+
+        for cpu, core in cores.items():
+            for thread in core:
+                facts.assume(topology.siblings, core, thread)
+                with suppress(NoEvidence):
+                    facts.assume(topology.core_address, topology.core_address(real, cpu), thread)
+        with suppress(NoEvidence):
+            nodes = topology.numa_nodes(real)
+            facts.assume(topology.numa_nodes, {n: widened(cpus) for n, cpus in nodes.items()})
+        with suppress(NoEvidence):
+            kinds = topology.core_types(real)
+            facts.assume(topology.core_types, {k: widened(cpus) for k, cpus in kinds.items()})
+        return self
+
+    def booted_with(self, line: str | None) -> "StockView":
+        """As if the kernel had been given this line."""
+        if line is None:
+            return self
+        self._host.texts[CMDLINE] = line
+        with suppress(NoEvidence):
+            running, assumed = cmdline(self._real), cmdline(self.facts)
+            if self._isolates_otherwise():
+                by_flag = isolation.accepted(self.facts).by_flag
+                self._host.texts[isolation.ISOLATED] = str(by_flag.get("domain", ""))
+                if isolation.supports_nohz_full(self._real):
+                    self._host.texts[isolation.NOHZ_FULL] = str(by_flag.get("nohz", ""))
+            for node in (None, *topology.numa_nodes(self._real)):
+                for size, pool in hugepages.pools(self._real, node).items():
+                    if hugepages.boot_request(running, size) and not hugepages.boot_request(
+                        assumed, size
+                    ):
+                        self._resize(pool.folder, 0)
+        return self
+
+    def _isolates_otherwise(self) -> bool:
+        running, assumed = cmdline(self._real), cmdline(self.facts)
+        return any(running.shown(name) != assumed.shown(name) for name in ("isolcpus", "nohz_full"))
+
+    def _resize(self, pool: str, total: int) -> None:
+        now, free = (int(self._real.host.require(f"{pool}/{n}_hugepages")) for n in ("nr", "free"))
+        self._host.texts[f"{pool}/nr_hugepages"] = str(total)
+        self._host.texts[f"{pool}/free_hugepages"] = str(max(0, total - (now - free)))
+
+    def with_stock_values(self) -> "StockView":
+        real = self._real
+        values = [value for value in tuned_values(real) if not is_topology(value)]
+        for _, setting, stock in values:
+            if isinstance(setting, IrqCpus):
+                self._host.texts[f"/proc/irq/{setting.irq}/smp_affinity_list"] = stock
+            elif isinstance(setting, Attribute) and setting.path.endswith("kB/nr_hugepages"):
+                self._resize(setting.path.rpartition("/")[0], int(stock))
+            elif isinstance(setting, Attribute):
+                self._host.texts[setting.path] = _selecting(real.host.require(setting.path), stock)
+        if values:
+            with suppress(NoEvidence):
+                self.facts.assume(tasks, _stock_tasks(tasks(real), values))
+        elif (known := real.known.get((tasks.__wrapped__, ()))) is not None:  # type: ignore[attr-defined]
+            self.facts.assume(tasks, known)
+        self._assume_running(v.setting.unit for v in values if isinstance(v.setting, UnitActivity))
+        return self
+
+    def _assume_running(self, names: Iterable[str]) -> None:
+        with suppress(NoEvidence):
+            units = services.units(self.facts)
+            ids = {units[name].id for name in names if name in units}
+            running = {n: u._replace(active=u.active or u.id in ids) for n, u in units.items()}
+            self.facts.assume(services.units, running)
+
+    def without_drop_ins(self) -> "StockView":
+        """A drop-in that is gone may still show in this boot, so the journal counts too."""
+        real, facts = self._real, self.facts
+        touched = {entry.setting.label for one in history(real) for entry in one.entries}
+        self._assume_running(own_files.held_back_units(real.host))
+        with suppress(NoEvidence):
+            units = services.units(real).values()
+            self._assume_running(u.id for u in units if u.enabled and held_back_by(u.id) in touched)
+            desktop = services.units(real).get(services.DISPLAY_MANAGER)
+            ours = own_files.stock_target(real) is not None
+            target = "graphical.target" if ours else services.default_target(real)
+            if desktop and target == "graphical.target" and (ours or DEFAULT_TARGET in touched):
+                self._assume_running([desktop.id] if ours or desktop.enabled else [])
+                facts.assume(services.default_target, target)
+        with suppress(NoEvidence):
+            narrowed = SYSTEMD_AFFINITY in touched or real.host.exists(SYSTEMD_AFFINITY)
+            if narrowed or self._isolates_otherwise():
+                cpus = configured_cpus(facts, without=[SYSTEMD_AFFINITY]) or (
+                    topology.online(facts) - isolation.domain_isolated(facts).cpus
+                )
+                stock = (t._replace(allowed=cpus) if t.tid == 1 else t for t in tasks(facts))
+                facts.assume(tasks, tuple(stock))
+        return self
+
+
+def is_topology(value: TunedValue) -> bool:
+    return isinstance(value.setting, Attribute) and value.setting.changes_topology
+
+
+def _selecting(text: str, word: str) -> str:
+    """A menu such as ``always [never]`` with another word chosen; any other value is replaced."""
+    if "[" not in text:
+        return word
+    return " ".join(f"[{one}]" if one == word else one for one in re.sub(r"[][]", "", text).split())
+
+
+def _stock_tasks(threads: Iterable[Task], values: Iterable[TunedValue]) -> tuple[Task, ...]:
+    by_tid: Mapping[int, list[TunedValue]] = {thread.tid: [] for thread in threads}
+    for value in values:
+        if isinstance(value.setting, TaskCpus | TaskPolicy) and value.setting.tid in by_tid:
+            by_tid[value.setting.tid].append(value)
+
+    def as_stock(task: Task) -> Task:
+        for _, setting, stock in by_tid[task.tid]:
+            if isinstance(setting, TaskCpus):
+                task = task._replace(allowed=parse_list(stock))
+            else:
+                policy, priority = stock.split()
+                task = task._replace(policy=policy, priority=int(priority))
+        return task
+
+    return tuple(map(as_stock, threads))

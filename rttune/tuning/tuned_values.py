@@ -1,0 +1,70 @@
+"""The values of the running kernel that are rttune's now, each with the value that it replaced."""
+
+from collections.abc import Iterable
+from contextlib import suppress
+from typing import NamedTuple
+
+from rttune.facts import machine
+from rttune.facts.base import Facts, fact
+from rttune.host.base import Host, NoEvidence
+from rttune.tuning import journal
+from rttune.tuning.file_settings import File
+from rttune.tuning.journal import Entry, Transaction
+from rttune.tuning.kernel_settings import TaskCpus
+from rttune.tuning.settings import Gone, Setting
+from rttune.tuning.undo import heirs
+
+
+class TunedValue(NamedTuple):
+    check: str
+    setting: Setting
+    stock: str
+
+
+@fact
+def history(facts: Facts) -> list[Transaction]:
+    """A dump holds no journal."""
+    return journal.read_journal(facts.host) if facts.host.live else []
+
+
+@fact
+def tuned_values(facts: Facts) -> list[TunedValue]:
+    """Newest first. What somebody else has set since is theirs, and is left out."""
+    boot_id = machine.boot_id(facts)
+    running = [one for one in history(facts) if one.boot_id == boot_id and not one.rolled_back]
+    entries = [
+        entry
+        for transaction in running
+        for entry in transaction.entries
+        if not (entry.undone or entry.setting.durable or isinstance(entry.setting, File))
+    ]
+    found = []
+    with suppress(NoEvidence):
+        moves = [entry for entry in entries if isinstance(entry.setting, TaskCpus)]
+        since = min((transaction.uptime_ticks for transaction in running), default=0)
+        found = list(heirs(facts.host, moves, since))
+    moved = {entry.setting for entry in moves}
+    values = []
+    for stock, last in _chains(
+        facts.host, [*entries, *(h for h in found if h.setting not in moved)]
+    ):
+        with suppress(Gone, NoEvidence):
+            now = last.setting.read(facts.host)
+            if _is_ours(facts.host, last, now) and not last.setting.same(facts.host, now, stock):
+                values.append(TunedValue(last.check, last.setting, stock))
+    return values[::-1]
+
+
+def _chains(host: Host, entries: Iterable[Entry]) -> list[tuple[str, Entry]]:
+    """For each setting: its value before an unbroken run of our changes, and the last of them."""
+    chains: dict[Setting, tuple[str, Entry]] = {}
+    for entry in entries:
+        stock, last = chains.get(entry.setting, ("", None))
+        unbroken = last is not None and _is_ours(host, last, entry.before)
+        chains[entry.setting] = (stock if unbroken else entry.before, entry)
+    return list(chains.values())
+
+
+def _is_ours(host: Host, entry: Entry, value: str) -> bool:
+    ours = (entry.after, entry.observed or entry.after)
+    return any(entry.setting.same(host, value, one) for one in ours)
