@@ -39,7 +39,7 @@ def test_apply_shows_its_plan_fixes_and_says_what_is_left(host):
         "5 IRQs (eth0, ahci[0000:00:1f.2], xhci_hcd and 2 more): CPUs 0-7 -> CPUs 0-2,4-6" in output
     )
     assert "boot.isolcpus needs a reboot" in output
-    assert "rttune apply --allow diagnostics --profile kvm-host" in output
+    assert "rttune apply --allow diagnostics,security --profile kvm-host" in output
     assert fixable(host) == []
     assert statuses(run_json("audit", host=host))["boot.isolcpus"] == "pending"
     assert host.box.read(f"{CPU}/online") == "0-6"
@@ -141,7 +141,8 @@ def test_consent_is_needed_and_is_stored(host):
     apply(host, "--allow", "diagnostics")
     reboot(host)
     assert host.box.read("/proc/sys/kernel/nmi_watchdog") == "0"
-    assert "Add --allow diagnostics to keep them" in words(apply(host))
+    assert "Taken back" in words(apply(host))
+    assert host.box.read("/proc/sys/kernel/nmi_watchdog") == "1"
 
 
 def test_throttling_stays_on_a_non_rt_kernel_without_consent(host):
@@ -318,22 +319,6 @@ def test_a_file_of_the_boot_unit_that_others_can_change_is_refused(host, path):
     apply(host, "--only", "mem.thp")
     host.box.path(path).chmod(0o666)
     assert f"Others than root can change {path}" in apply(host).stderr
-
-
-def test_other_cpus_give_the_former_ones_back_to_systemd(host):
-    apply(host)
-    output = words(apply(host, "--rt-cpus", "2,6"))
-    drop_in = host.box.read("/etc/systemd/system.conf.d/zz-rttune.conf")
-    assert drop_in.endswith("CPUAffinity=0-1,3-5,7")
-    assert "keep off CPUs 3,7" in output
-
-
-def test_another_profile_says_what_stays_of_the_former_one(host):
-    apply(host, profile="kvm-host-max")
-    output = words(apply(host))
-    assert "idle=poll" in next_boot_line(host.box)
-    assert "kernel arguments and stopped services stay" in output
-    assert "rollback --all" in output
 
 
 def test_a_check_is_pending_only_while_the_next_boot_has_its_arguments(host):

@@ -56,7 +56,7 @@ def stock_host(box, loader="grub"):
     """``host.loader`` is the boot loader, one of LOADERS."""
     host = SimulatedHost(box)
     box.make_realtime()
-    box.set_config(PREEMPT_RT="y", NO_HZ_FULL="y", RCU_NOCB_CPU="y", CPU_ISOLATION="y")
+    box.set_config(PREEMPT_RT="y", NO_HZ_FULL="y", RCU_NOCB_CPU="y", CPU_ISOLATION="y", AUDIT="y")
     box.mkdir("/run/systemd/system")
     box.mkdir("/etc/systemd/system/multi-user.target.wants")
     box.write("/usr/bin/python3", "", 0o755)
@@ -71,6 +71,11 @@ def stock_host(box, loader="grub"):
 
 def reboot(host, irqs=IRQS, extra=""):
     """Start again with what the boot loader gives, and run the boot unit if it is enabled."""
+    start_kernel(host, irqs, extra)
+    return run_boot_unit(host)
+
+
+def start_kernel(host, irqs=IRQS, extra=""):
     box = host.box
     _start(box, host, irqs)
     box.write("/proc/sys/kernel/random/boot_id", box.read("/proc/sys/kernel/random/boot_id") + "+")
@@ -81,7 +86,10 @@ def reboot(host, irqs=IRQS, extra=""):
             box.write(f"{CPU}/isolated", word.partition("domain,")[2])
         elif word.startswith("nohz_full="):
             box.write(f"{CPU}/nohz_full", word.partition("=")[2])
-    if box.path("/etc/systemd/system/multi-user.target.wants/rttune.service").is_symlink():
+
+
+def run_boot_unit(host):
+    if host.box.path("/etc/systemd/system/multi-user.target.wants/rttune.service").is_symlink():
         return run("boot", host=host)
     return None
 

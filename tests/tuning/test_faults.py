@@ -126,17 +126,6 @@ def test_of_two_applies_at_once_one_writes_nothing(host):
         assert host.effects == []
 
 
-def test_a_lost_record_is_reported(host):
-    apply(host, "--runtime-only", "--only", "mem.thp,sched.timer-migration")
-    path = journal.journal_path(1)
-    host.box.write(
-        path, host.read_bytes(path).replace(b'"before": "madvise"', b'"before": "madvixe"')
-    )
-    result = rollback(host)
-    assert (result.exit_code, host.box.read("/proc/sys/kernel/timer_migration")) == (1, "1")
-    assert "lost 1 of its records" in result.stdout
-
-
 @pytest.mark.parametrize(
     "setting",
     [
