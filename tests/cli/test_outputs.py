@@ -59,6 +59,7 @@ def contents(folder):
 @pytest.mark.parametrize(
     "line",
     [
+        "apply --profile cell.toml --script base.toml",
         "score log -o log",
         "score log -o ../work/./log",
         "score log -o hard",

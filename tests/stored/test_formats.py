@@ -11,7 +11,7 @@ from pathlib import Path
 import pytest
 
 from tests.support.cli import run, run_json, statuses
-from tests.support.stock import reboot, rollback
+from tests.support.stock import apply, reboot, rollback
 
 pytestmark = pytest.mark.parametrize(
     "sample", sorted(Path(__file__).parent.glob("[0-9]*")), ids=lambda folder: folder.name
@@ -59,6 +59,18 @@ def test_the_journal_rolls_back(tuned, sample):
             assert (now[path][0] & 0o7777, now[path][1].decode()) == (value["mode"], value["text"])
         else:
             assert now.get(path) == value
+
+
+def test_another_profile_takes_over_and_rolls_back(tuned, sample):
+    reboot(tuned)
+    run("confirm", host=tuned)
+    apply(tuned, "--rt-cpus", "2,6", profile="bare-metal")
+    assert tuned.box.read("/proc/sys/vm/stat_interval") != "30"
+    assert "=3,7" not in (line := tuned.loader.boot()) and "nohz_full=2,6" in line
+    assert rollback(tuned, "--all").exit_code == 3
+    stock = recorded(sample, "machine.json")["stock"]
+    assert [path for path in tuned.state() if "rttune" in path and stock.get(path) is None] == []
+    assert tuned.loader.boot() == "root=/dev/sda1 ro quiet"
 
 
 def test_the_profile_is_applied_at_boot_and_the_trial_is_confirmed(tuned):
