@@ -1,7 +1,7 @@
 """Editing a kernel command line, whichever loader holds it."""
 
 import re
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
@@ -78,10 +78,12 @@ class Edit(NamedTuple):
             return line
         if line.count('"') % 2:
             raise Manual("the command line has a quote that is never closed")
-        gaps: dict[str, list[str]] = {word: [] for word in words}
-        for word, gap in zip(split_words(line), gaps_of(line), strict=True):
-            gaps.setdefault(word, []).append(gap)
-        return spaced_like(line, words, [(gaps[word] or [" "]).pop(0) for word in words])
+        old, gaps = kernel_part(split_words(line)), gaps_of(line)
+        unused: dict[str, list[str]] = defaultdict(list)
+        for word, gap in zip(old, gaps, strict=False):
+            unused[word].append(gap)
+        kept = [(unused[word] or [" "]).pop(0) for word in kernel_part(words)]
+        return spaced_like(line, words, kept + gaps[len(old) :])
 
     def then(self, later: "Edit") -> "Edit":
         kept = (tuple(word for word in group if not later.removes(word)) for group in self.groups)

@@ -40,7 +40,7 @@ def _courses(host: Host, ours: Record, work: Work) -> Iterator[tuple[str, _Cours
     seen = {posixpath.basename(path) for path in work.files if path.startswith(("/boot/", "/efi/"))}
     for path, (stock, wanted) in work.files.items():
         present = read_text(host, path) if host.exists(path) else stock
-        in_stock = host.exists(path) and not ours.made(path, stock)
+        in_stock = host.exists(path) and not ours.made(path, ours.stripped(host, path, present))
         yield path, _Course(present, stock, wanted, in_stock, True)
     for path in ours.paths(host):
         name = posixpath.basename(path)

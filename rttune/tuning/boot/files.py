@@ -74,6 +74,12 @@ class BootFile(File, type_name="boot-file"):
     place: str = ""  # the name that the loader knows it by, if that is a link
     change: str = ""  # a Layer; version 1.0.0 stored none
 
+    def write(self, host: WritableHost, value: str) -> None:
+        if not self.change and _is_undo(self, value):
+            # The menu is undone later, and only these bytes tell what it has got from them.
+            self.back_up(host, self.read(host))
+        super().write(host, value)
+
     def reconcile(self, host: WritableHost, before: str) -> bool:
         place, original = self.place or self.path, text_of(host, self.path, before)
         if self.change:

@@ -1,7 +1,6 @@
 """Every loader against a twin that gets the same kernel updates and hand edits, and no rttune."""
 
 import random
-import shutil
 
 import pytest
 
@@ -9,10 +8,8 @@ from rttune.audit.changes import KernelArguments, set_argument
 from rttune.tuning.boot.leftovers import boot_leftovers, remove_boot_leftovers
 from rttune.tuning.boot.plan import next_line, stock_line
 from rttune.tuning.boot.record import RECORD
-from tests.support.box import Box
 from tests.support.loaders import KERNEL_CMDLINE, LOADERS
-from tests.support.simulated import Killed
-from tests.tuning.boot.conftest import Machine
+from tests.tuning.boot.twins import files, killed_at, make, on_both
 
 POOL = ("default_hugepagesz=*", "hugepagesz=*", "hugepages=*")
 FIRST = (set_argument("isolcpus=3"), set_argument("audit=0"), KernelArguments(remove=("quiet",)))
@@ -22,57 +19,9 @@ PROFILES = (FIRST, SECOND, THIRD, (*SECOND[:1], set_argument("skew_tick=1")), ()
 each_loader = pytest.mark.parametrize("name", LOADERS)
 
 
-def make(folder, name, like=None):
-    folder.mkdir()
-    box = Box(folder)
-    machine = Machine(box)
-    machine.loader = LOADERS[name](box, machine.host)
-    if like:
-        shutil.rmtree(folder)
-        shutil.copytree(like.box.root, folder, symlinks=True)
-        machine.loader.attach(machine.host)
-    else:
-        box.write("/proc/sys/kernel/osrelease", "6.1.0-rt")
-        box.write("/proc/sys/kernel/random/boot_id", "1")
-        box.mkdir("/etc")
-        machine.loader.install()
-        box.write("/proc/cmdline", machine.loader.boot())
-    return machine
-
-
-def files(machine):
-    state = machine.host.state()
-    return [
-        (path, line)
-        for path, one in sorted(state.items())
-        if not path.startswith(("/proc", "/sys/dev"))
-        for line in ([one[0], *one[1].split(b"\n")] if isinstance(one, tuple) else [one])
-    ]
-
-
 @pytest.fixture
 def pair(tmp_path, name):
     return make(tmp_path / "tuned", name), make(tmp_path / "twin", name)
-
-
-def on_both(pair, action, *arguments):
-    for machine in pair:
-        getattr(machine.loader, action)(*arguments)
-
-
-def killed_at(machine, limit, action):
-    def kill(*_):
-        if len(machine.host.effects) >= limit:
-            raise Killed
-
-    machine.host.effects, machine.host.before_effect = [], kill
-    try:
-        action()
-    except Killed:
-        return True
-    finally:
-        machine.host.before_effect = lambda *_: None
-    return False
 
 
 @each_loader
@@ -190,6 +139,8 @@ def test_a_new_kernel_never_copies_the_running_line(pair, once):
         tuned.box.write("/proc/cmdline", tuned.loader.boot())
     on_both(pair, "update_kernel", "6.2.0-rt")
     assert ("isolcpus=3" in tuned.loader.boot()) != once
+    on_both(pair, "edit_menu_by_hand", "hand")
+    tuned.converge(SECOND)
     tuned.converge(())
     assert files(tuned) == files(twin)
 
