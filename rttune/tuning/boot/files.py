@@ -118,6 +118,8 @@ class RecordFile(File, type_name="boot-record"):
         if _is_undo(self, value):
             self._clean(host)
         super().write(host, value)
+        # Should somebody delete it, the journal then still leads to it.
+        self.back_up(host, value)
 
     def reconcile(self, host: WritableHost, before: str) -> bool:
         self._clean(host)

@@ -33,6 +33,13 @@ def _inputs(host: Host) -> object:
     return texts, host.listdir("/boot")
 
 
+def _command(host: Host, generator: str) -> tuple[str, ...]:
+    """Unless told not to, Fedora's rewrites the BLS entries wherever its menu goes."""
+    option = "--no-grubenv-update"
+    knows = option in read_text(host, f"/usr/sbin/{generator}")
+    return (generator, option) if knows else (generator,)
+
+
 def coming_menu(host: Host, generator: str) -> str:
     """What the generator prints now. Raises OSError.
 
@@ -43,7 +50,7 @@ def coming_menu(host: Host, generator: str) -> str:
         raise OSError(errno.EPERM, f"{generator} is not run for this plan")
     inputs = _inputs(host)
     if host not in _printed or _printed[host][0] != inputs:
-        _printed[host] = inputs, run_checked(host, generator)
+        _printed[host] = inputs, run_checked(host, *_command(host, generator))
     return _printed[host][1]
 
 
@@ -51,7 +58,7 @@ def checked_menu(host: WritableHost, generator: str) -> bytes:
     """A new grub.cfg with valid syntax. The one in use is not touched."""
     scratch = f"{state_directory()}/grub.cfg"
     try:
-        run_checked(host, generator, "-o", scratch)
+        run_checked(host, *_command(host, generator), "-o", scratch)
         run_checked(host, generator.replace("mkconfig", "script-check"), scratch)
         return host.read_bytes(scratch) or b""
     finally:

@@ -1,4 +1,4 @@
-"""What version 1.0.0 changed in the boot files. It kept no record but its journal and backups."""
+"""What the journal tells of the boot files. Version 1.0.0 kept no other record of them."""
 
 from __future__ import annotations
 
@@ -14,7 +14,7 @@ from rttune.tuning.boot.difference import Difference, difference, tag
 from rttune.tuning.boot.entries import BlsEntry
 from rttune.tuning.boot.kernel_lines import ENTRIES, KERNEL_CMDLINE, KERNELOPTS, lines_in
 from rttune.tuning.boot.layers import SOURCES, Layer, layer_between, layer_of_blocks
-from rttune.tuning.boot.record import RECORD, Record, stored_record, with_blocks
+from rttune.tuning.boot.record import RECORD, Record, parse_record, stored_record, with_blocks
 from rttune.tuning.boot.text_files import encode, own_block, read_text
 from rttune.tuning.file_settings import ABSENT, DIRECTORY, backup_path, digest
 from rttune.tuning.settings import Setting
@@ -115,13 +115,16 @@ def layer_to_undo(host: Host, setting: Setting, before: str) -> Layer | None:
     return None
 
 
-def _journalled_record(host: Host) -> tuple[Record, dict[str, str]]:
+def _journalled_record(host: Host) -> Record:
     layers, folders, created, originals, written = [], [], [], {}, set()
     for transaction, entry in open_entries(host):
         path = entry.setting.label
         records = [one for one in transaction.entries if one.setting.label == RECORD]
-        if any(one.observed is not None and not one.undone for one in records):
-            break  # That apply took over everything before it.
+        if done := [one for one in records if one.observed is not None and not one.undone]:
+            # That apply took over everything before it, and backed up its record.
+            ended = any(one.after == ABSENT and not one.undone for one in records)
+            text = "" if ended else text_of(host, RECORD, done[-1].after)
+            return parse_record(text or "") or Record()
         if records:
             continue
         written.add(entry.after)
@@ -140,12 +143,8 @@ def _journalled_record(host: Host) -> tuple[Record, dict[str, str]]:
         stripped = record.stripped(host, path, text := read_text(host, path))
         if any(digest(encode(text)) in value for value in written):
             files[path] = digest(encode(stripped))
-    return record._replace(files=files), originals
+    return record._replace(files=files, originals=originals)
 
 
 def what_is_ours(host: Host) -> Record:
-    record = stored_record(host)
-    if record is None:
-        record, originals = _journalled_record(host)
-        record = record._replace(originals=originals)
-    return with_blocks(host, record)
+    return with_blocks(host, stored_record(host) or _journalled_record(host))

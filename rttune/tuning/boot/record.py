@@ -68,8 +68,12 @@ class Record(NamedTuple):
 
 def stored_record(host: Host) -> Record | None:
     """None if there is none, or it is damaged."""
+    return parse_record(read_text(host, RECORD))
+
+
+def parse_record(text: str) -> Record | None:
     try:
-        document = json.loads(read_text(host, RECORD))
+        document = json.loads(text)
         if document["format"] != RECORD_FORMAT:
             return None
         return Record(

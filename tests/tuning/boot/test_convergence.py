@@ -166,3 +166,16 @@ def test_u_boot_update_spares_rescue_labels_and_follows_the_user(pair, source):
     assert ours == theirs and len(ours) == 2
     tuned.converge(())
     assert files(tuned) == files(twin)
+
+
+@each_loader
+@pytest.mark.parametrize("damage", [None, "{"])
+def test_the_journal_stands_in_for_a_lost_record(pair, damage):
+    tuned, twin = pair
+    tuned.converge(FIRST)
+    tuned.box.remove(RECORD)
+    if damage:
+        tuned.box.write(RECORD, damage)
+    for machine in pair:
+        machine.converge(SECOND)
+    assert files(tuned) == files(twin)

@@ -226,3 +226,10 @@ def test_a_menu_that_only_root_can_read_still_gives_a_plan(machine, box, stock):
     assert plan.manual is None
     assert (plan.added, plan.steps[1].setting.path) == (("isolcpus=3",), DROP_IN)
     assert "running kernel" in plan.warnings[0]
+
+
+def test_a_generator_that_would_rewrite_entries_is_told_not_to(machine, box, stock):
+    box.write("/usr/sbin/grub-mkconfig", "# /etc/default/grub.d --no-grubenv-update")
+    machine.host.programs["grub-mkconfig"] = lambda *_: update_grub(box, None)
+    machine.plan()
+    assert machine.host.effects == [("run", ("grub-mkconfig", "--no-grubenv-update"))]
