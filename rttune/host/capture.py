@@ -13,7 +13,7 @@ from typing import Literal, NamedTuple
 from rttune.host import dump, observations
 from rttune.host.allowlist import Allowlist, components, is_wildcard
 from rttune.host.base import Host, NoEvidence, NotCaptured, Unreadable
-from rttune.host.filters import kept_content
+from rttune.host.filters import PROFILE_FILE, kept_content
 from rttune.host.filters.tables import TELLING_UNIT
 
 Compression = Literal["", "gz", "bz2", "xz"]
@@ -143,6 +143,8 @@ class Capture:
         path = f"{dump.OBSERVED}/{name}"
         try:
             if (text := self._host.observe(name)) is not None:
+                if name in (observations.APPLIED, observations.THIS_BOOT):
+                    text = re.sub(f"(?m){PROFILE_FILE}\n", "", text)
                 self._add_text(path, text)
         except NotCaptured:
             return

@@ -101,8 +101,13 @@ observe() {
         printf %s "${problem##*: }" >"$observed/kvm-access"
     fi
     printf %s "$(id -u)" >"$observed/user-id"
-    observe_file applied.json "$STATE/applied.json"
-    observe_file this-boot.json "$STATE/this-boot.json"
+    for record in applied.json this-boot.json; do
+        observe_file "$record" "$STATE/$record"
+        [ -f "$observed/$record" ] || continue
+        awk '$0 !~ ENVIRON["PROFILE_FILE"]' "$observed/$record" >"$work/record" &&
+            mv -f "$work/record" "$observed/$record" ||
+            fail "Cannot write in $work." "Set TMPDIR to a folder with room."
+    done
 }
 
 # awk writes the first members itself, with byte 255 for NUL, which not every awk can print.

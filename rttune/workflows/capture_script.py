@@ -11,7 +11,7 @@ from rttune.audit.snapshot_paths import snapshot_allowlist
 from rttune.facts.base import Facts
 from rttune.facts.kernel import OSRELEASE
 from rttune.facts.sysctl_files import SYSCTL_PATTERNS
-from rttune.host import dump, observations, redaction
+from rttune.host import dump, filters, observations, redaction
 from rttune.host.archive import MemoryTree
 from rttune.host.filters.shared import filter_table
 from rttune.host.state import SYSTEM_STATE, state_directory
@@ -32,6 +32,7 @@ def capture_script() -> str:
         "SITE_CHECKS": SITE_CHECKS,
         "SAMPLE_S": str(observations.DEFAULT_SAMPLE_S),
         "REDACTED": redaction.REDACTED,
+        "PROFILE_FILE": filters.PROFILE_FILE,
     }
     show_units = [
         f"systemctl show --property={observations.UNIT_PROPERTIES}",

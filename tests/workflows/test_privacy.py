@@ -1,6 +1,7 @@
 """What is planted in any captured file, or anywhere on a kernel line, reaches no output."""
 
 import gzip
+import json
 import re
 import tarfile
 
@@ -190,6 +191,17 @@ def test_two_hidden_words_in_a_condition_are_not_taken_for_equal(host, tmp_path)
     run("snapshot", "-o", tmp_path / "s.tar", host=host)
     assert next_line(host) == "ro"
     assert next_line(open_dump(str(tmp_path / "s.tar"))) is None
+
+
+def test_a_snapshot_does_not_say_where_the_profile_lies(host, shell, tmp_path):
+    apply(host)
+    path = host.box.path("/var/lib/rttune/applied.json")
+    files = {"/home/plum7731/a.toml": "ab12", "/home/plum7731/b.toml": "cd34"}
+    record = json.loads(path.read_text())
+    path.write_text(json.dumps(record | {"files": files}, indent=1))
+    run("snapshot", "-o", tmp_path / "s.tar", host=host)
+    for dump in (open_dump(str(tmp_path / "s.tar")), shell.capture(host.box.root)):
+        assert json.loads(dump.observe("applied.json")) == record | {"files": {}}
 
 
 def test_a_baseline_that_holds_every_value_shows_no_drift(host, tmp_path, monkeypatch):

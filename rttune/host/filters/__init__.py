@@ -47,6 +47,8 @@ FILTER_OF = {
     "/boot/.*[.]txt": "firmware-config",
     "/(etc|boot|efi|usr|lib|run)/.*": UNVETTED,
 }
+# A line of an applied profile's record that says where its file lies, with that file's digest.
+PROFILE_FILE = '^ +"/.*": "[0-9a-f]+",?$'
 BUILDER = "[(][^ ()]*@[^ ()]*[)]"
 _ANY_FILTER = re.compile("|".join(FILTER_OF), re.DOTALL)
 _TOML_TOKEN = r"""(?s)"{3}.*?"{3}|'{3}.*?'{3}|"(\\.|[^"\\\n])*"|'[^'\n]*'|#[^\r\n]*"""
