@@ -5,7 +5,7 @@ from typing import Any, Literal
 
 from typing_extensions import NotRequired, TypedDict
 
-from rttune.host.redaction import public_line
+from rttune.host.redaction import public_line, public_record
 from rttune.latency.campaign import Status
 from rttune.report.audit_json import AuditDocument, audit_document
 from rttune.report.campaign_progress import CampaignProgressDocument, progress_document
@@ -96,13 +96,17 @@ class StatusDocument(TypedDict):
     campaign: CampaignProgressDocument | None  # the latest
 
 
+def _public(field: str, value: Any) -> Any:
+    """The settings of boot files hold kernel arguments, to take them out again."""
+    if field == "change":
+        return public_record(value)
+    return public_line(value) if field.startswith(("old_", "new_")) else value
+
+
 def _change(step: Step, result: str | None = None, reason: str = "") -> ChangeDocument:
     return ChangeDocument(
         check=step.check,
-        setting={
-            name: public_line(value) if name.startswith(("old_", "new_")) else value
-            for name, value in step.setting.record().items()
-        },
+        setting={name: _public(name, value) for name, value in step.setting.record().items()},
         old=step.before and public_value(step.setting, step.before),
         new=public_value(step.setting, step.value),
         result=result,

@@ -66,7 +66,7 @@ def test_another_profile_takes_over_and_rolls_back(tuned, sample):
     run("confirm", host=tuned)
     apply(tuned, "--rt-cpus", "2,6", profile="bare-metal")
     assert tuned.box.read("/proc/sys/vm/stat_interval") != "30"
-    assert "=3,7" not in (line := tuned.loader.boot()) and "nohz_full=2,6" in line
+    assert "=3,7" not in (line := tuned.loader.boot()) and "rcu_nocbs=2,6" in line
     assert rollback(tuned, "--all").exit_code == 3
     stock = recorded(sample, "machine.json")["stock"]
     assert [path for path in tuned.state() if "rttune" in path and stock.get(path) is None] == []
