@@ -7,9 +7,10 @@ from typing import NamedTuple
 
 from rttune.host.base import Host, NoEvidence
 from rttune.tuning.boot.arguments import Edit, Manual
+from rttune.tuning.boot.difference import Difference
 from rttune.tuning.boot.files import BootFile, RecordFile
 from rttune.tuning.boot.grub_defaults import present_edit
-from rttune.tuning.boot.kernel_lines import KERNELOPTS
+from rttune.tuning.boot.kernel_lines import ENTRIES, KERNELOPTS, lines_in
 from rttune.tuning.boot.layers import SOURCES, Layer, layer_between
 from rttune.tuning.boot.loader import CHECK, Work, check_whole, text_steps
 from rttune.tuning.boot.record import DROP_INS, RECORD, Record
@@ -93,6 +94,16 @@ def _folders(
     return needed, going
 
 
+def _for_rescue(courses: dict[str, _Course], layer: Layer) -> dict[str, Difference]:
+    """Fedora's generator tunes its rescue entry too. Undo takes that one straight back to stock."""
+    lines = (line for path, one in courses.items() for line in lines_in(path, one.stock))
+    return {
+        line.key: layer.lines.get(line.key, layer.lines.get(ENTRIES, Difference()))
+        for line in lines
+        if line.rescue and line.family == ENTRIES
+    }
+
+
 def _record_step(host: Host, record: Record, **fields: str | tuple[str, ...]) -> Step:
     content = encode(record.dumped())
     value = file_value(content, ownership_of(host, RECORD))
@@ -103,14 +114,16 @@ def _record_step(host: Host, record: Record, **fields: str | tuple[str, ...]) ->
 def converging_steps(host: Host, ours: Record, work: Work) -> list[Step]:
     """The record is written first, so that it tells of old and new words wherever a kill lands."""
     courses = dict(_courses(host, ours, work))
+    layer = layer_between({path: (one.stock, one.wanted) for path, one in courses.items()})
+    layer = layer._replace(grub=(Edit(), work.grub_block))
     change = layer_between({path: (one.present, one.wanted) for path, one in courses.items()})
-    change = change._replace(grub=(present_edit(host), work.grub_block))
+    change = Layer(
+        {**change.lines, **_for_rescue(courses, layer)}, (present_edit(host), work.grub_block)
+    )
     steps = [step for item in courses.items() for step in _file_steps(host, *item, change)]
     needed, going = _folders(host, ours, work, steps)
     steps += [Step(CHECK, File(folder), ABSENT) for folder in going]
 
-    layer = layer_between({path: (one.stock, one.wanted) for path, one in courses.items()})
-    layer = layer._replace(grub=(Edit(), work.grub_block))
     made = {p: digest(encode(one.stock)) for p, one in courses.items() if one.stays > one.in_stock}
     final = Record((layer,) if layer != Layer({}) else (), made, tuple(sorted(needed)))
     if read_text(host, RECORD) == final.dumped():

@@ -179,3 +179,13 @@ def test_the_journal_stands_in_for_a_lost_record(pair, damage):
     for machine in pair:
         machine.converge(SECOND)
     assert files(tuned) == files(twin)
+
+
+@pytest.mark.parametrize("name", ["grubby"])
+def test_a_rescue_entry_that_the_generator_has_tuned_is_undone(pair):
+    tuned, twin = pair
+    for edits in (FIRST, SECOND):
+        tuned.converge(edits)
+        on_both(pair, "regenerate")
+    assert not tuned.roll_back()
+    assert files(tuned) == files(twin)
