@@ -133,7 +133,7 @@ class Executor:
             self._begin()
             setting.back_up(self.host, before)
         except OSError as error:
-            raise self._journal_failed(error) from None
+            raise self.journal_failed(error) from None
         record = {"event": "intend", "entry": entry.number, "check": check}
         values = {"setting": setting.record(), "before": before, "after": after}
         self._record(record | values, sync=True)
@@ -161,9 +161,9 @@ class Executor:
         try:
             self.host.append(journal.journal_path(self.id), journal.encode(record), sync)
         except OSError as error:
-            raise self._journal_failed(error) from None
+            raise self.journal_failed(error) from None
 
-    def _journal_failed(self, error: OSError) -> RttuneError:
+    def journal_failed(self, error: OSError) -> RttuneError:
         cause = f"Cannot write the journal in {state_directory()}: {error.strerror}."
         if not self.entries:
             return RttuneError(cause, "Nothing was changed. Make room there, then try again.")

@@ -4,6 +4,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from typing import Literal, NamedTuple
 
+from rttune.audit.catalogue import Check
 from rttune.audit.changes import KernelArguments, SetDefaultTarget, Stage
 from rttune.audit.results import Audit, Result
 from rttune.facts.cmdline import CMDLINE
@@ -80,8 +81,9 @@ def make_plan(
     """``pending`` holds the checks that an earlier apply has left waiting for a reboot."""
     afresh = scope is not None and not convergence.only_adds(audit.case, scope)
     plan = plan_runtime(audit, mode, scope, afresh)
-    if plan.persistent and scope:
-        plan = _with_lasting_changes(plan, scope, pending)
+    if plan.persistent:
+        lasting = scope.lasting if scope else [result.check for result in audit.results]
+        plan = _with_lasting_changes(plan, lasting, pending)
     facts = audit.case.facts
     made = [step for step in plan.steps if step.setting not in plan.taken_back]
     return plan._replace(
@@ -108,10 +110,10 @@ def plan_runtime(audit: Audit, mode: Mode, scope: Scope | None, afresh: bool) ->
     return Plan(audit, mode, ordered, results, scope, afresh, frozenset(taken_back))
 
 
-def _with_lasting_changes(plan: Plan, scope: Scope, pending: frozenset[str]) -> Plan:
+def _with_lasting_changes(plan: Plan, checks: Sequence[Check], pending: frozenset[str]) -> Plan:
     case = plan.audit.case
     facts, host = case.facts, case.facts.host
-    stock, fixes = convergence.lasting_fixes(case, scope.lasting)
+    stock, fixes = convergence.lasting_fixes(case, checks)
     files: list[Step] = []
     for check, change in fixes:
         files += own_files.note_stock_target(facts) if isinstance(change, SetDefaultTarget) else []
@@ -124,7 +126,7 @@ def _with_lasting_changes(plan: Plan, scope: Scope, pending: frozenset[str]) -> 
         results={result.check.id: result for result in (*plan.results.values(), *stock.results)}
         | {check: result for check, result in plan.results.items() if result.missed},
         taken_back=plan.taken_back | {step.setting for step in back},
-        after_reboot=_waiting_for_reboot(plan, scope, fixes, pending),
+        after_reboot=_waiting_for_reboot(plan, checks, fixes, pending),
     )
     return _with_boot_line(
         plan, [(c, edit) for c, edit in fixes if isinstance(edit, KernelArguments)]
@@ -154,24 +156,25 @@ def _with_boot_line(plan: Plan, wanted: Edits) -> Plan:
 
 
 def _waiting_for_reboot(
-    plan: Plan, scope: Scope, fixes: Fixes, pending: frozenset[str]
+    plan: Plan, checks: Sequence[Check], fixes: Fixes, pending: frozenset[str]
 ) -> frozenset[str]:
-    """The checks that miss now, and that the next boot will cure."""
+    """The checks whose fix only the next boot has."""
     case, running = plan.audit.case, ""
     with suppress(NoEvidence):
         running = case.facts.host.require(CMDLINE)
     asked = {result.check.id for result in plan.audit.results}
-    others = convergence.judged(case, [check for check in scope.lasting if check.id not in asked])
+    others = convergence.judged(case, [check for check in checks if check.id not in asked])
     now = Audit(case, [*plan.audit.results, *others.results])
+    missing = {r.check.id for r in now.results if r.missed or r.status == "pending"} | pending
     coming = {
         check
         for check, change in fixes
         if change.kind == "boot"
-        if check in pending or not isinstance(change, KernelArguments) or alters([change], running)
+        if (alters([change], running) if isinstance(change, KernelArguments) else check in missing)
     }
-    missing = {r.check.id for r in now.results if r.missed or r.status == "pending"}
-    wanting = {check for check, change in ours_to_make(now) if change.kind == "boot"}
-    return frozenset(wanting | (coming & (missing | pending)))
+    return frozenset(
+        coming | {check for check, change in ours_to_make(now) if change.kind == "boot"}
+    )
 
 
 def _left_alone(audit: Audit, persistent: bool) -> Iterable[tuple[str, str]]:

@@ -45,9 +45,7 @@ def _read(host: Host) -> Booted | None:
 
 def _write(host: WritableHost, booted: Booted) -> None:
     record = {"format": BOOTED_FORMAT, "boot_id": machine.boot_id(Facts(host)), **booted._asdict()}
-    # A full disk must not stop a rollback.
-    with suppress(OSError):
-        host.put_file(_path(), json.dumps(record, indent=1).encode(), Ownership(0o644))
+    host.put_file(_path(), json.dumps(record, indent=1).encode(), Ownership(0o644))
 
 
 def _drop_ins(host: Host) -> list[str]:
@@ -56,7 +54,7 @@ def _drop_ins(host: Host) -> list[str]:
 
 
 def note_how_it_booted(host: WritableHost) -> None:
-    """Call it before a change. Only the first call of a boot counts."""
+    """Call it before a change. Only the first call of a boot counts. Raises OSError."""
     if _read(host):
         return
     facts, added, removed = Facts(host), [], []
@@ -77,7 +75,9 @@ def note_how_it_booted(host: WritableHost) -> None:
 
 def note_lost_records(host: WritableHost) -> None:
     """Only a reboot resets a value of the running kernel whose old value is not known."""
-    _write(host, (_read(host) or Booted([], [], []))._replace(lost_records=True))
+    # A full disk must not stop a rollback.
+    with suppress(OSError):
+        _write(host, (_read(host) or Booted([], [], []))._replace(lost_records=True))
 
 
 def reboot_due(host: Host) -> list[str]:

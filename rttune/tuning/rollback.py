@@ -204,7 +204,8 @@ class _Rollback:
         host, undoing = self._host, self._undoing
         with suppress(OSError):
             journal.release_reserve(host)
-        reboot_due.note_how_it_booted(host)
+        with suppress(OSError):
+            reboot_due.note_how_it_booted(host)
         self._weigh_damage()
         self._undo_files()
         if undoing.to_stock:

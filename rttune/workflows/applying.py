@@ -128,7 +128,10 @@ def carry_out(
         profile, persistent = subject.case.profile.name, fresh.plan.persistent
         executor = Executor(host, "apply", profile, persistent, report)
         if fresh.changes_anything:
-            reboot_due.note_how_it_booted(host)
+            try:
+                reboot_due.note_how_it_booted(host)
+            except OSError as error:
+                raise executor.journal_failed(error) from None
         _change(subject, request, fresh, executor)
         after = subject.looked_at_again().audit(request.only, request.skip)
         due = reboot_due.reboot_due(host)

@@ -98,7 +98,7 @@ def test_every_key_is_read_and_the_rest_inherited(load):
     ids=range(11),
 )
 def test_a_file_as_people_save_it_reads_like_the_clean_one(load, saved):
-    assert load(saved) == load(FULL)
+    assert load(saved)._replace(files={}) == load(FULL)._replace(files={})
 
 
 def test_extends_is_relative_to_the_file_and_a_count_replaces_a_list(load):

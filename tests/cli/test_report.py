@@ -75,7 +75,7 @@ def plant(host, tmp_path, name):
         f'description = "At 10.20.30.40, token=hunter2"\n[vm]\nname = "{name}-plc"\n'
         f'[workload]\nprocesses = ["{process}"]\n'
     )
-    apply(host, profile=profile)
+    apply(host, "--accept-boot-changes", profile=profile)
     assert run_json("status", host=host)["profile"] == f"{name}-line"
     setup = Setup("ssh", 1, ssh_target="me@okapi", command="sshpass -p hunter2 ssh me@okapi")
     store_run(make_run(label=f"{name} before", setup=setup, audit=run_json("audit", host=host)))

@@ -31,9 +31,10 @@ def test_environment_round_trip(settings, quote):
 
 
 @given(st.lists(NAMES))
-def test_swaps_round_trip(names):
-    rows = [f"{name} file 10 0 -2" for name in names]
-    assert parse_swaps("\n".join(["Filename Type Size Used Priority", *rows])) == tuple(names)
+def test_swaps_are_counted_and_only_devices_are_named(names):
+    rows = [*(f"/home/{name} file 10 0 -2" for name in names), "/dev/sda2 partition 10 0 -3"]
+    found = parse_swaps("\n".join(["Filename Type Size Used Priority", *rows]))
+    assert found == (*["a file"] * len(names), "/dev/sda2")
 
 
 @given(st.integers(0, 99), st.integers(0, 2**63))

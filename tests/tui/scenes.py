@@ -105,8 +105,8 @@ def scene(name, folder):
         yield app, play
 
 
-def _at_a_fixed_time(transaction, number, kind, time, *rest):
-    return transaction(number, kind, TIME, *rest)
+def _at_a_fixed_time(transaction, number, **fields):
+    return transaction(number, **fields | {"time": TIME})
 
 
 def _offline(export, **options):

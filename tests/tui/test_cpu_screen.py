@@ -150,7 +150,7 @@ def test_saving_keeps_all_of_the_applied_profile(host, folder, base):
     applied, saved = open_subject(host).case.profile, save(host, None, "new.toml")
     assert applied.name == "own"
     assert saved.realtime == "2,6"
-    same = {"name": "", "settings": {}, "realtime": None, "cores": None}
+    same = {"name": "", "settings": {}, "realtime": None, "cores": None, "files": {}}
     assert saved._replace(**same) == applied._replace(**same)
 
 
