@@ -117,8 +117,17 @@ def _add_boot_line(page: Page, boot: BootPlan) -> None:
     add_lines(page, [f"{path}: {verb}" for path, verb in verbs.items()])
 
 
-def plan_page(preview: Preview) -> Page:
+def _add_foreign(page: Page, plan: Plan) -> None:
+    page.paragraph("The next boot menu also changes in ways that are not rttune's:", "bold red")
+    add_lines(page, plan.foreign, None)
+
+
+def plan_page(preview: Preview, scrolls: bool = False) -> Page:
+    """What is not rttune's stands where it is seen: last, or first on a page that ``scrolls``."""
     plan, page = preview.plan, Page()
+    if plan.foreign and scrolls:
+        _add_foreign(page, plan)
+        page.blank()
     case = plan.audit.case
     page.field("Profile", f"{case.profile.name}, {_MODES[plan.mode]}", "bold")
     page.field("CPU plan", describe_plan(case.cpus))
@@ -140,10 +149,9 @@ def plan_page(preview: Preview) -> Page:
     for warning in plan.warnings:
         page.blank()
         page.hanging([("Note  ", "bold yellow")], warning)
-    if plan.foreign:
+    if plan.foreign and not scrolls:
         page.blank()
-        page.line(("The next boot menu also changes in ways that are not rttune's:", "bold red"))
-        add_lines(page, plan.foreign, None)
+        _add_foreign(page, plan)
     return page
 
 

@@ -86,7 +86,11 @@ class PlanDialog(Dialog[Approved]):
             plan.update(plain(f"Unexpected {type(error).__name__}: {error}", "bold red"))
             return
         waiting = [plain(""), plain("Tick a cost below to add its fixes to the plan.", "yellow")]
-        plan.update(Group(plan_page(preview), *(waiting if self._costs.keys() - costs else [])))
+        plan.update(
+            Group(
+                plan_page(preview, scrolls=True), *(waiting if self._costs.keys() - costs else [])
+            )
+        )
         if (
             preview.plan.steps
             or preview.plan.edits_boot_line

@@ -1,6 +1,7 @@
 """What this boot still has of changes that have been taken back since it began."""
 
 import json
+from collections.abc import Sequence
 from contextlib import suppress
 from typing import NamedTuple
 
@@ -29,6 +30,8 @@ class Booted(NamedTuple):
     removed: list[str]
     files: list[str]
     lost_records: bool = False
+    # As found after the last change, for a user who may not read the boot files.
+    about_arguments: Sequence[str] = ()
 
 
 def _path() -> str:
@@ -80,11 +83,7 @@ def note_lost_records(host: WritableHost) -> None:
         _write(host, (_read(host) or Booted([], [], []))._replace(lost_records=True))
 
 
-def reboot_due(host: Host) -> list[str]:
-    """A short phrase for each thing that only a reboot ends."""
-    booted = _read(host) if host.live else None
-    if booted is None:
-        return []
+def _about_arguments(host: Host, booted: Booted) -> list[str]:
     due = []
     with suppress(NoEvidence, RttuneError):
         if (booted.added or booted.removed) and (line := intended_line(Facts(host))) is not None:
@@ -93,6 +92,24 @@ def reboot_due(host: Host) -> list[str]:
             back = " ".join(word for word in booted.removed if word in coming)
             due += [f"the kernel runs with {public_line(gone)}"] if gone else []
             due += [f"the kernel runs without {public_line(back)}"] if back else []
+    return due
+
+
+def note_what_is_due(host: WritableHost) -> list[str]:
+    """Call it after a change. It returns ``reboot_due``."""
+    booted = _read(host)
+    if booted and (due := _about_arguments(host, booted)) != list(booted.about_arguments):
+        with suppress(OSError):
+            _write(host, booted._replace(about_arguments=due))
+    return reboot_due(host)
+
+
+def reboot_due(host: Host) -> list[str]:
+    """A short phrase for each thing that only a reboot ends."""
+    booted = _read(host) if host.live else None
+    if booted is None:
+        return []
+    due = _about_arguments(host, booted) or list(booted.about_arguments)
     present = _drop_ins(host) if booted.files else []
     due += [f"systemd started with {path}" for path in booted.files if path not in present]
     if booted.lost_records:

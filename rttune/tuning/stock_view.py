@@ -16,36 +16,12 @@ from rttune.facts.cmdline import CMDLINE, cmdline
 from rttune.facts.cpuset import CpuSet, parse_list
 from rttune.facts.systemd_affinity import configured_cpus
 from rttune.facts.tasks import Task, tasks
-from rttune.host.base import Host, NoEvidence
+from rttune.host.base import NoEvidence
+from rttune.host.overlay import Overlay
 from rttune.tuning import own_files
 from rttune.tuning.kernel_settings import Attribute, IrqCpus, TaskCpus, TaskPolicy, UnitActivity
 from rttune.tuning.translate import DEFAULT_TARGET, SYSTEMD_AFFINITY, held_back_by
 from rttune.tuning.tuned_values import TunedValue, history, tuned_values
-
-
-class Overlay(Host):
-    """A host on which some files read otherwise. It cannot be written to."""
-
-    def __init__(self, below: Host) -> None:
-        self._below, self.label, self.live = below, below.label, below.live
-        self.texts: dict[str, str] = {}
-
-    def read_bytes(self, path: str) -> bytes | None:
-        if path in self.texts:
-            return self.texts[path].encode("utf-8", "surrogateescape")
-        return self._below.read_bytes(path)
-
-    def listdir(self, path: str) -> list[str]:
-        return self._below.listdir(path)
-
-    def mode(self, path: str) -> int | None:
-        return self._below.mode(path)
-
-    def readlink(self, path: str) -> str | None:
-        return self._below.readlink(path)
-
-    def observe(self, name: str) -> str | None:
-        return self._below.observe(name)
 
 
 class StockView:

@@ -134,7 +134,7 @@ def carry_out(
                 raise executor.journal_failed(error) from None
         _change(subject, request, fresh, executor)
         after = subject.looked_at_again().audit(request.only, request.skip)
-        due = reboot_due.reboot_due(host)
+        due = reboot_due.note_what_is_due(host)
     return Applying(fresh.plan, executor.id, executor.outcomes, executor.problems, after, due)
 
 

@@ -11,11 +11,12 @@ from rttune.facts import kernel, machine
 from rttune.facts.base import Facts
 from rttune.host.base import Host
 from rttune.host.live import LiveHost
+from rttune.host.overlay import Overlay
 from rttune.host.redaction import public_line
 from rttune.latency.campaign import Status
 from rttune.text import some
 from rttune.tuning import trial
-from rttune.tuning.boot.plan import next_kernel
+from rttune.tuning.boot.plan import next_kernel, stock_line
 from rttune.tuning.convergence import Scope, judged
 from rttune.tuning.journal import Transaction
 from rttune.tuning.leftovers import find_leftovers
@@ -26,7 +27,6 @@ from rttune.tuning.persistence import UNIT_PATH, code_path, enabling_link, finis
 from rttune.tuning.plan import Mode, make_plan
 from rttune.tuning.reboot_due import reboot_due
 from rttune.tuning.rollback import in_effect
-from rttune.tuning.stock_view import Overlay
 from rttune.tuning.translate import OFF_SWITCH
 from rttune.workflows.campaign.store import latest_status
 
@@ -113,7 +113,9 @@ def _departures(
     case = Case(facts, cpus, intent.profile, applied.this_boot.refused_irqs)
     pending = applied.this_boot.pending
     audit = judged(case, checks, pending)
-    mode: Mode = "runtime-only" if applied.this_boot.runtime_intent else "persistent"
+    # Which drop-ins are needed depends on the stock kernel line, and some loaders hide that.
+    lasts = not applied.this_boot.runtime_intent and stock_line(host) is not None
+    mode: Mode = "persistent" if lasts else "runtime-only"
     plan = make_plan(audit, mode, Scope(checks, checks, intent), pending)
     problems = []
     if stale := called_off(audit):

@@ -4,7 +4,8 @@ from rttune.errors import RttuneError
 from rttune.host.writable import WritableHost
 from rttune.tuning import journal
 from rttune.tuning.preconditions import require_writable
-from rttune.tuning.rollback import RolledBack, Undoing, plan_rollback, roll_back
+from rttune.tuning.rollback import RolledBack, Undoing, plan_rollback
+from rttune.tuning.rollback_run import roll_back
 
 
 def carry_out_rollback(host: WritableHost, approved: Undoing, force: bool = False) -> RolledBack:

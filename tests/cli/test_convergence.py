@@ -8,6 +8,7 @@ from rttune.cli import asking
 from tests.support.box import CPU
 from tests.support.cli import run, run_json
 from tests.support.grub import CONFIG, next_boot_line
+from tests.support.loaders import LOADERS
 from tests.support.stock import apply, changed_since, rollback
 from tests.tuning.machine_model import AFFINITY, POOLS, stock_machine
 
@@ -191,6 +192,20 @@ def test_status_fails_when_the_machine_is_not_as_the_profile_says(host, spoil, s
     spoil(host.box)
     status = run("status", host=host)
     assert (status.exit_code, said in words(status)) == (1, True)
+
+
+@pytest.mark.parametrize("loader", LOADERS)
+def test_status_needs_no_root(tmp_path, loader):
+    host = stock_machine(tmp_path / "root", loader)
+    apply(host, "--allow", "security")
+    host.reboot()
+    apply(host)
+    for expected in (3, 0):
+        host.box.denied = {CONFIG, "/boot/efi", "/boot/loader", "/var/lib/rttune/backups"}
+        status = run("status", host=host)
+        assert status.exit_code == expected, status.output
+        host.box.denied = set()
+        host.reboot()
 
 
 def test_status_fails_after_a_lapsed_trial(host):

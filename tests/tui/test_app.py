@@ -83,6 +83,14 @@ async def test_a_cost_needs_its_own_tick_and_escape_changes_nothing(host):
 
 
 @asynchronous
+async def test_what_else_the_boot_menu_would_change_is_on_the_first_screen_of_the_plan(host):
+    host.box.write("/etc/default/grub.d/site.cfg", 'GRUB_CMDLINE_LINUX="maxcpus=2"')
+    async with opened(host) as pilot:
+        await pilot.press("a")
+        await until(pilot, "gains 'maxcpus=2'")
+
+
+@asynchronous
 async def test_filter_and_search(host):
     async with opened(host) as pilot:
         await pilot.press("v")

@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from rttune.facts.cmdline import CMDLINE
 from rttune.host.base import Host, NoEvidence
+from rttune.host.overlay import Overlay
 from rttune.tuning.boot.grub_defaults import DEFAULTS, DROP_IN, EMPTY_ASSIGNMENT
 from rttune.tuning.boot.kernel_lines import LABELS, MENU, usual_files
 from rttune.tuning.boot.layers import (
@@ -99,12 +100,12 @@ def with_blocks(host: Host, record: Record) -> Record:
     return record._replace(layers=tuple(layers))
 
 
-class StockHost(Host):
+class StockHost(Overlay):
     """The machine as it would be without rttune's lasting kernel arguments. A trial shows."""
 
     def __init__(self, host: Host, record: Record) -> None:
+        super().__init__(host)
         self._host, self._record = host, record
-        self.label, self.live = host.label, host.live
 
     def read_bytes(self, path: str) -> bytes | None:
         content = self._host.read_bytes(path)
@@ -124,12 +125,3 @@ class StockHost(Host):
         mode = self._host.mode(path)
         maybe_ours = mode is not None and (path in DROP_INS or path in self._record.files)
         return None if maybe_ours and self.read_bytes(path) is None else mode
-
-    def listdir(self, path: str) -> list[str]:
-        return self._host.listdir(path)
-
-    def readlink(self, path: str) -> str | None:
-        return self._host.readlink(path)
-
-    def observe(self, name: str) -> str | None:
-        return self._host.observe(name)

@@ -1,0 +1,189 @@
+"""Undoing transactions, newest first, and then whatever else rttune has left."""
+
+from collections import defaultdict
+from collections.abc import Callable
+from contextlib import suppress
+from enum import IntEnum
+
+from rttune.facts import machine
+from rttune.facts.base import Facts
+from rttune.host.state import state_directory
+from rttune.host.writable import WritableHost
+from rttune.tuning import journal, leftovers, reboot_due
+from rttune.tuning.boot.loader import CHECK as BOOT_CHECK
+from rttune.tuning.device_settings import PciDriver, VfioModule
+from rttune.tuning.file_settings import File
+from rttune.tuning.journal import Entry
+from rttune.tuning.kernel_settings import Attribute, TaskCpus, systemctl
+from rttune.tuning.persistence import code_path
+from rttune.tuning.rollback import RolledBack, Undoing, in_effect
+from rttune.tuning.settings import Setting
+from rttune.tuning.translate import SYSTEMD
+from rttune.tuning.undo import Undone, mark, observe_again, release_heirs, undo_entry
+
+
+class _Phase(IntEnum):
+    FILES = 0
+    GENERATED_FILES = 1
+    # CPUs come back before masks do: the kernel drops an offline CPU from a task's mask.
+    CPUS = 2
+    VALUES = 3
+    # It may be the very code that is running, and it is needed for another try.
+    OWN_CODE = 4
+
+
+def _phase(entry: Entry) -> _Phase:
+    setting = entry.setting
+    if isinstance(setting, File) and setting.path == code_path():
+        return _Phase.OWN_CODE
+    if setting.durable:
+        return _Phase.GENERATED_FILES if setting.late else _Phase.FILES
+    changes_topology = isinstance(setting, Attribute) and setting.changes_topology
+    return _Phase.CPUS if changes_topology else _Phase.VALUES
+
+
+def _waits(entry: Entry, left_over: set[Setting]) -> bool:
+    """An older change of a setting waits for the newer one, and a directory for its files."""
+    if isinstance(entry.setting, VfioModule):
+        return any(isinstance(setting, PciDriver) for setting in left_over)
+    folder = f"{entry.setting.path}/" if isinstance(entry.setting, File) else None
+    inside = (isinstance(s, File) and s.path.startswith(folder) for s in left_over if folder)
+    return entry.setting in left_over or any(inside)
+
+
+def roll_back(
+    host: WritableHost,
+    undoing: Undoing,
+    force: bool = False,
+    report: Callable[[Undone], None] = lambda undone: None,
+) -> RolledBack:
+    """A step that fails stops no other. The caller holds the lock."""
+    return _Rollback(host, undoing, force, report).run()
+
+
+class _Rollback:
+    def __init__(
+        self, host: WritableHost, undoing: Undoing, force: bool, report: Callable[[Undone], None]
+    ) -> None:
+        self._host, self._undoing, self._force, self._report = host, undoing, force, report
+        self._results: list[Undone] = []
+        self._problems: list[str] = []
+        self._removed: list[str] = []
+        # For each entry, the values that its setting had before still earlier changes of ours.
+        self._older: dict[tuple[int, int], list[str]] = {}
+        so_far: dict[Setting, list[str]] = defaultdict(list)
+        for transaction, entry in undoing.entries[::-1]:
+            self._older[transaction.id, entry.number] = list(so_far[entry.setting])
+            so_far[entry.setting].append(entry.before)
+
+    def run(self) -> RolledBack:
+        host, undoing = self._host, self._undoing
+        with suppress(OSError):
+            journal.release_reserve(host)
+        with suppress(OSError):
+            reboot_due.note_how_it_booted(host)
+        self._weigh_damage()
+        self._undo_files()
+        if undoing.to_stock:
+            self._remove_leftovers()
+        self._undo_values()
+        if self._outcome().complete:
+            self._undo(_Phase.OWN_CODE)
+        if self._outcome().complete and undoing.to_stock:
+            self._remove_own_state()
+        outcome = self._outcome()
+        if outcome.complete:
+            for transaction in undoing.transactions[::-1]:
+                mark(host, transaction.id, {"event": "rolled-back"})
+        return outcome._replace(reboot_due=reboot_due.note_what_is_due(host))
+
+    def _outcome(self) -> RolledBack:
+        return RolledBack(self._undoing, self._results, self._problems, self._removed)
+
+    def _weigh_damage(self) -> None:
+        """A search makes up for lost records of files, and a reboot for those of values."""
+        undoing, boot_id = self._undoing, machine.boot_id(Facts(self._host))
+        damaged = [transaction for transaction in undoing.transactions if transaction.damage]
+        if undoing.unrecorded or any(one.boot_id in (boot_id, None) for one in damaged):
+            reboot_due.note_lost_records(self._host)
+        if not (undoing.to_stock or self._force):
+            self._problems += [
+                f"Apply {one.id}: {' '.join(one.damage)} Use 'rttune rollback --all'."
+                for one in damaged
+            ]
+
+    def _undo(self, phase: _Phase) -> None:
+        blocked = {result.entry.setting for result in self._results if result.left_over}
+        for transaction, entry in self._undoing.entries:
+            if _phase(entry) == phase and not entry.undone and not _waits(entry, blocked):
+                older = self._older[transaction.id, entry.number]
+                undone = undo_entry(self._host, transaction.id, entry, older, self._force)
+                self._results.append(undone)
+                blocked.update([entry.setting] if undone.left_over else [])
+                self._report(undone)
+
+    def _undo_files(self) -> None:
+        self._undo(_Phase.FILES)
+        self._undo(_Phase.GENERATED_FILES)
+        if any(entry.setting.label.startswith(SYSTEMD) for _, entry in self._undoing.entries):
+            try:
+                systemctl(self._host, "daemon-reload")
+            except OSError as error:
+                self._problems.append(f"systemd has not read its files again: {error.strerror}")
+
+    def _remove_leftovers(self) -> None:
+        found = leftovers.find_leftovers(self._host)
+        if not found and self._outcome().complete:
+            return
+        edited = [result.entry.setting for result in self._results if result.result == "edited"]
+        # Nobody edits rttune's own state: then the journal lacks an apply, which made the edits.
+        unexplained = any(setting.label.startswith(f"{state_directory()}/") for setting in edited)
+        if unexplained:
+            reboot_due.note_lost_records(self._host)
+        damaged = unexplained or any(one.damage for one in self._undoing.transactions)
+        # A file whose backup is damaged leaves those that depend on it looking edited, too.
+        damaged |= any(result.result == "failed" for result in self._results)
+        failures = leftovers.remove_leftovers(self._host, [] if damaged else edited)
+        left = leftovers.find_leftovers(self._host)
+        self._removed += [label for label in found if label not in left]
+        if not left:
+            # An entry whose backup is damaged may have nothing left to restore now.
+            self._close(lambda entry: entry.check == BOOT_CHECK)
+            self._results = [result for result in self._results if not result.left_over]
+            self._undo(_Phase.FILES)
+            self._undo(_Phase.GENERATED_FILES)
+        if self._outcome().complete:
+            self._problems += failures or [f"Still there: {label}" for label in left]
+
+    def _close(self, needs_no_undo: Callable[[Entry], bool]) -> None:
+        for transaction, entry in self._undoing.entries:
+            if not entry.undone and needs_no_undo(entry):
+                entry.undone = True
+                mark(self._host, transaction.id, {"event": "undone", "entry": entry.number})
+
+    def _nothing_stays(self) -> bool:
+        going = self._undoing.apply_ids
+        return self._undoing.to_stock and all(one.id in going for one in in_effect(self._host))
+
+    def _undo_values(self) -> None:
+        host, entries = self._host, self._undoing.entries
+        if self._nothing_stays():
+            self._close(lambda entry: entry.setting.label == leftovers.this_boot_path())
+        if any(_phase(entry) == _Phase.CPUS for entry in self._undoing.open_entries):
+            for transaction, entry in entries:
+                if _phase(entry) == _Phase.VALUES and not entry.undone:
+                    observe_again(host, transaction.id, entry)
+        self._undo(_Phase.CPUS)
+        self._undo(_Phase.VALUES)
+        if moves := [pair for pair in entries[::-1] if isinstance(pair[1].setting, TaskCpus)]:
+            since_ticks = moves[0][0].uptime_ticks
+            self._results += release_heirs(host, [entry for _, entry in moves], since_ticks)
+
+    def _remove_own_state(self) -> None:
+        notes = [leftovers.this_boot_path()] if self._nothing_stays() else []
+        for path in (*notes, code_path()):
+            if self._host.exists(path):
+                try:
+                    self._host.remove(path)
+                except OSError as error:
+                    self._problems.append(f"{path}: {error.strerror}")
