@@ -132,8 +132,12 @@ class Life:
         if done.exit_code == 2:
             assert "not rttune's" in done.output, done.output
             assert not was_finished or self.machine.state() == before
-            done = self._run_apply(self.machine, profile, only, "--accept-boot-changes")
-            self.twin.loader.regenerate()
+            accepting = self.machine.clone(self.folder / "accepting")
+            self._run_apply(accepting, profile, only, "--accept-boot-changes")
+            # A rollback of that would bring the hand edit back, so this life follows the remedy.
+            self.regenerate()
+            done = self._run_apply(self.machine, profile, only)
+            assert_equal(accepting.files(), self.machine.files())
         assert done.exit_code != 2 and "Did not take" not in done.output, done.output
         earlier = self.wish.only if only else None
         self.wish = Wish(profile, earlier and earlier | only)
