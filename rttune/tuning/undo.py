@@ -80,8 +80,10 @@ def _restore(host: WritableHost, entry: Entry, older: Iterable[str], force: bool
         setting.tidy(host)
     current = setting.read(host)
     if current == entry.before or setting.same(host, current, entry.before):
-        if isinstance(setting, IrqCpus | VfioModule):
-            # A deferred move still reads as the old mask, and half of the modules as none.
+        hidden = current != entry.before and current in (entry.after, entry.observed)
+        if isinstance(setting, IrqCpus | VfioModule) or (hidden and not setting.durable):
+            # A deferred move still reads as the old mask, half of the modules as none, and a mask
+            # that differs only in offline CPUs would show when they return.
             with suppress(OSError):
                 setting.write(host, entry.before)
         return Undone(entry, "unchanged")

@@ -115,6 +115,16 @@ def test_a_rollback_returns_to_the_earlier_profile(host):
     assert changed_since(host, tuned) == []
 
 
+def test_a_mask_is_restored_though_it_differs_only_in_cpus_that_go_offline_again(host, cell):
+    stock = host.state()
+    apply(host, profile=cell('[cpus]\nsmt = "off"'))
+    apply(host, profile=cell())
+    rollback(host)
+    apply(host, "--rt-cpus", "2,6", profile=cell())
+    assert rollback(host, "--all").exit_code == 0
+    assert changed_since(host, stock) == []
+
+
 def test_the_desktop_comes_back_without_its_check_or_without_the_journal(host, cell):
     host.box.link(TARGET, "/lib/systemd/system/graphical.target")
     host.box.write("/lib/systemd/system/multi-user.target", "")

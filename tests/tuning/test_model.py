@@ -146,14 +146,17 @@ class Life:
         again = self._run_apply(self.machine, profile, only, "--format", "json")
         assert json.loads(again.stdout)["id"] is None, json.loads(again.stdout)["changes"]
 
-    def _assert_as_fresh(self, running_too):
+    def _assert_as_fresh(self, running_too, rescue_too=True):
         fresh = self.twin.clone(self.folder / "fresh")
         done = self._run_apply(fresh, *self.wish)
         if done.exit_code == 2:
             # The first apply would replace a hand edit; this machine has not had to yet.
             assert "not rttune's" in done.output, done.output
             return
-        assert_equal(in_any_order(self.machine.files()), in_any_order(fresh.files()))
+        found, wanted = in_any_order(self.machine.files()), in_any_order(fresh.files())
+        if not rescue_too:
+            wanted |= {path: found[path] for path in found if "rescue" in path}
+        assert_equal(found, wanted)
         if running_too:
             assert_equal(self.machine.running(), fresh.running())
         rebooted = self.machine.clone(self.folder / "rebooted")
@@ -196,7 +199,8 @@ class Life:
         staying = in_effect(self.machine)
         self.wish = self.wishes.get(staying[-1].id) if staying else None
         if self.wish:
-            self._assert_as_fresh(running_too=False)
+            # grub2-mkconfig may have copied the arguments that stay into the rescue entry.
+            self._assert_as_fresh(running_too=False, rescue_too=False)
 
     def roll_back_all(self):
         done = run("rollback", "-y", "--all", host=self.machine)
