@@ -68,6 +68,13 @@ def kernel_update(loader: str) -> Path:
     return _cached(f"kernel-{architecture}", _digest(["apt", "kernel"]), build) / "kernel.deb"
 
 
+def x86_emulator() -> Path:
+    def build(_: Path, folder: Path) -> None:
+        _run("sh", RECIPE / "emulator.sh", folder)
+
+    return _cached("emulator", _digest(["apt", "emulator"]), build) / "qemu-system-x86_64"
+
+
 def kernel_release(image: Image, kernel: str) -> str:
     """Return what ``uname -r`` prints on one of the GRUB machine's ``KERNELS``."""
     if kernel not in KERNELS:

@@ -19,6 +19,8 @@ BOOT_TIMEOUT_S = 420
 COMMAND_TIMEOUT_S = 300
 POLL_INTERVAL_S = 0.2
 SSHD_ANNOUNCEMENT = b"lab: sshd is listening"
+# On a busy computer, QEMU may deliver too few ticks for the kernel's first test of its timer.
+STARVED_TIMER = b"end Kernel panic - not syncing: timer doesn't work"
 DIE_WITH_PARENT = ["setpriv", "--pdeathsig", "KILL"]
 
 
@@ -204,7 +206,7 @@ class Machine:
         return b"int3: 0000" in console and b"Kernel panic" in console
 
     def _booted_despite_the_emulator(self) -> bool:
-        if self._crashed_by_the_emulator():
+        if self._crashed_by_the_emulator() or STARVED_TIMER in self._new_serial():
             print("lab: QEMU crashed the kernel early in its boot; pressing reset")
             self._qmp("system_reset")
             self._serial_offset = self.serial_log.stat().st_size

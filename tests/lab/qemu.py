@@ -4,7 +4,7 @@ import shutil
 import subprocess
 from pathlib import Path
 
-from tests.lab.image import Image, copy_on_write
+from tests.lab.image import Image, copy_on_write, x86_emulator
 from tests.lab.overlay import create_overlay
 
 OVMF = Path("/usr/share/OVMF")
@@ -43,7 +43,7 @@ def emulator_version(loader: str) -> bytes:
 
 
 def _emulator(loader: str) -> str:
-    return "qemu-system-aarch64" if loader == "u-boot" else "qemu-system-x86_64"
+    return "qemu-system-aarch64" if loader == "u-boot" else str(x86_emulator())
 
 
 def connections(serial_log: Path, ssh_port: int) -> list[str]:
@@ -58,7 +58,7 @@ def connections(serial_log: Path, ssh_port: int) -> list[str]:
 
 def _pc(cpus: int, root: Path) -> list[str]:
     return _words(
-        ("qemu-system-x86_64",),
+        (str(x86_emulator()),),
         ("-accel", "tcg,thread=multi"),
         ("-machine", "q35,kernel-irqchip=split"),
         ("-cpu", CPU),

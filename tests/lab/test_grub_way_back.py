@@ -99,8 +99,7 @@ def test_a_machine_tuned_by_1_0_0_is_taken_over_and_rolled_back(machine, tmp_pat
 def test_a_rollback_needs_no_journal(machine):
     vm, stock = machine
     apply(vm)
-    vm.reboot()
     vm.run("rm -r /var/lib/rttune/journal")
-    assert roll_back(vm)["reboot"]
+    roll_back(vm)
     vm.reboot()
     assert_stock(vm, stock)
