@@ -13,7 +13,7 @@ pytestmark = pytest.mark.lab_full
 
 RELEASE_1_0_0 = "1033e09"
 GRUB_CFG = MENUS["grub"]
-ONE_ARGUMENT = "--profile kvm-host --only boot.skew-tick"
+ONE_ARGUMENT = "--profile kvm-host --only boot.rcu-nocbs"
 
 
 @pytest.fixture(scope="module")
@@ -33,9 +33,9 @@ def test_an_edit_that_was_never_generated_goes_live_only_when_accepted(machine):
         assert [line.partition(":")[0] for line in changed] == ["file /etc/default/grub"]
 
         apply(vm, f"{ONE_ARGUMENT} --accept-boot-changes")
-        assert {"maxcpus=2", "skew_tick=1"} <= set(menu(vm).split())
+        assert {"maxcpus=2", "rcu_nocbs=2-3"} <= set(menu(vm).split())
         roll_back(vm)
-        assert "skew_tick" not in menu(vm)
+        assert "rcu_nocbs" not in menu(vm)
         assert b"maxcpus=2" in vm.get("/etc/default/grub")
     finally:
         vm.run("sed -i 's/ maxcpus=2//' /etc/default/grub && update-grub")
@@ -82,14 +82,14 @@ def test_a_machine_tuned_by_1_0_0_is_taken_over_and_rolled_back(machine, tmp_pat
     install_rttune(vm, source=tmp_path)
     apply(vm, "--profile kvm-host --allow diagnostics")
     vm.reboot()
-    assert {"tsc=nowatchdog", "skew_tick=1"} <= set(kernel_line(vm))
+    assert {"tsc=nowatchdog", "nohz_full=2-3"} <= set(kernel_line(vm))
 
     install_rttune(vm)
-    vm.put("/root/site.toml", 'checks."boot.skew-tick".enabled = false\n')
+    vm.put("/root/site.toml", 'checks."boot.nohz-full".enabled = false\n')
     apply(vm, "--profile /root/site.toml")
     vm.reboot()
     assert document(vm, "status", exits=(0,))["boot_unit"] == "ran in this boot"
-    assert not {"tsc=nowatchdog", "skew_tick=1"} & set(kernel_line(vm))
+    assert not {"tsc=nowatchdog", "nohz_full=2-3"} & set(kernel_line(vm))
     assert "irqaffinity=0-1" in kernel_line(vm)
     roll_back(vm)
     vm.reboot()

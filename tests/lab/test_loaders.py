@@ -47,7 +47,8 @@ def story(request, module_lab):
 
 
 def apply_profile(vm, text):
-    vm.put("/root/site.toml", text)
+    # Only on metal does rttune take a sibling offline.
+    vm.put("/root/site.toml", f"host.metal = true\n{text}")
     return apply(vm, "--profile /root/site.toml")
 
 
@@ -97,7 +98,7 @@ def test_a_changed_profile_boots_as_if_it_had_been_the_first(story):
 
 def test_a_rollback_after_a_kernel_update_leaves_stock_and_that_kernel(story):
     vm = story.vm
-    assert "skew_tick=1" in kernel_line(vm), "the test before leaves the machine tuned"
+    assert any("irqaffinity" in word for word in kernel_line(vm))
     release = update(vm)
     assert roll_back(vm)["reboot"]
     assert "irqaffinity" not in menu(vm)
