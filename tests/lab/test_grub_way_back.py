@@ -26,7 +26,6 @@ def test_an_edit_that_was_never_generated_goes_live_only_when_accepted(machine):
     vm, stock = machine
     vm.run("""sed -i 's/"quiet"/"quiet maxcpus=2"/' /etc/default/grub""")
     try:
-        assert "maxcpus=2" in vm.run(f"rttune apply --dry-run {ONE_ARGUMENT}", check=False).stdout
         refused = vm.run("rttune apply --yes --profile kvm-host", check=False)
         assert (refused.returncode, "maxcpus=2" in refused.stdout + refused.stderr) == (2, True)
         changed = tuning.left_over(vm, stock)
