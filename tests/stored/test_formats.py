@@ -2,6 +2,7 @@
 
 Each folder holds one 'apply --boot-once' of cell.toml on the simulated host: the state directory,
 what changed on the machine, a snapshot taken afterwards, and some verdicts of its audit.
+From 2 on, a lasting apply of one kernel argument comes before it.
 """
 
 import json
@@ -47,12 +48,13 @@ def tuned(host, sample):
 def test_the_state_directory_opens(tuned, sample):
     status = run_json("status", host=tuned)
     assert (status["profile"], status["rt_cpus"]) == ("cell", "3,7")
-    assert (status["ids"], status["trial"], status["problems"]) == ([1], "staged", [])
+    assert (status["trial"], status["problems"]) == ("staged", [])
+    assert status["ids"] == sorted(int(file.stem) for file in sample.glob("state/journal/*"))
     assert verdicts(sample, host=tuned) == recorded(sample, "audit.json")
 
 
 def test_the_journal_rolls_back(tuned, sample):
-    assert rollback(tuned).exit_code == 0
+    assert rollback(tuned, "--all").exit_code == 0
     now = tuned.state()
     for path, value in recorded(sample, "machine.json")["stock"].items():
         if isinstance(value, dict):

@@ -157,7 +157,9 @@ def test_this_machine_audits_like_its_native_snapshot(shell, tmp_path):
     run("snapshot", "-o", tmp_path / "native.tar")
     dump = shell.capture()
     assert dump.read("/proc/self/limits") and dump.read("/proc/mounts")
-    moving = "irq.activity,irq.managed,fw.smi,isol.tasks,sched.foreign-rt-tasks,vm,mem"
+    moving = "irq.activity,irq.managed,fw.smi,isol.tasks,vm,mem"
+    # A process that ends while it is captured leaves the priorities unknown.
+    moving += ",sched.foreign-rt-tasks,sched.kthread-priority"
     for profile in SHIPPED_PROFILES:
         audit = ("audit", "--profile", profile, "--skip", moving, "--from")
         native = statuses(run_json(*audit, tmp_path / "native.tar"))
