@@ -1,6 +1,7 @@
 """One running lab VM, driven over SSH."""
 
 import json
+import re
 import shlex
 import shutil
 import socket
@@ -19,8 +20,12 @@ BOOT_TIMEOUT_S = 420
 COMMAND_TIMEOUT_S = 300
 POLL_INTERVAL_S = 0.2
 SSHD_ANNOUNCEMENT = b"lab: sshd is listening"
-# On a busy computer, QEMU may deliver too few ticks for the kernel's first test of its timer.
-STARVED_TIMER = b"end Kernel panic - not syncing: timer doesn't work"
+# Now and then QEMU's timers fail a kernel that is just starting: too few ticks for its first test,
+# or none on one CPU. RCU counts grace periods up from -1200, so these are the first few.
+LOST_TIMER = re.compile(
+    rb"end Kernel panic - not syncing: timer doesn't work"
+    rb"|timer wakeup didn't happen for \d+ jiffies! g-1\d\d\d "
+)
 DIE_WITH_PARENT = ["setpriv", "--pdeathsig", "KILL"]
 
 
@@ -206,7 +211,7 @@ class Machine:
         return b"int3: 0000" in console and b"Kernel panic" in console
 
     def _booted_despite_the_emulator(self) -> bool:
-        if self._crashed_by_the_emulator() or STARVED_TIMER in self._new_serial():
+        if self._crashed_by_the_emulator() or LOST_TIMER.search(self._new_serial()):
             print("lab: QEMU crashed the kernel early in its boot; pressing reset")
             self._qmp("system_reset")
             self._serial_offset = self.serial_log.stat().st_size
