@@ -10,9 +10,9 @@ from rttune.cli.output import Destination, destination, terminal
 from rttune.cli.progress import watching
 from rttune.errors import RttuneError
 from rttune.latency.following import Watch
+from rttune.latency.guest_target import guest_kernel
 from rttune.latency.sweep.model import Sweep, exit_code
 from rttune.latency.sweep.ranking import contrast, require_comparable
-from rttune.latency.targets import guest_kernel
 from rttune.report.sweep_json import sweep_csv, sweep_document
 from rttune.report.sweep_svg import sweep_svg
 from rttune.report.sweep_terminal import list_page, plan_page, sweep_page

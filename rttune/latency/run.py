@@ -18,6 +18,18 @@ class Histogram(NamedTuple):
     relative_width: float = 0.0  # as a share of the lower edge
 
 
+class CpuRow(NamedTuple):
+    """The figures of one measuring thread."""
+
+    cpu: int | None  # the host CPU, as read back; None where that is not known
+    max_us: float
+    min_us: float | None = None
+    avg_us: float | None = None
+    samples: int | None = None
+    overruns: int | None = None
+    vcpu: int | None = None  # in a guest, the CPU's number there
+
+
 class Measurement(NamedTuple):
     tool: str
     max_us: float
@@ -30,6 +42,15 @@ class Measurement(NamedTuple):
     histogram: Histogram | None = None
     thread_avg_us: tuple[float, ...] = ()
     thread_max_us: tuple[float, ...] = ()
+    # As a reader found them, in the tool's order. They are not stored.
+    threads: tuple[CpuRow, ...] = ()
+    # What a run of rttune has shown to be measured. Empty for an imported log.
+    cpus: tuple[CpuRow, ...] = ()
+    # Periods that passed without a sample, over all threads. Each counts as a missed deadline.
+    skipped_periods: int = 0
+    runs_in_log: int = 1
+    column: str | None = None  # of a table of samples
+    unit: str | None = None  # that the log's figures were read in
 
 
 class Setup(NamedTuple):
@@ -38,13 +59,14 @@ class Setup(NamedTuple):
     target: Target
     requested_s: float
     load: tuple[str, ...] = ()
-    cpu: int | None = None  # the host CPU that was measured
+    cpu: int | None = None  # the highest host CPU that was measured
     fifo: bool | None = None
     accel: Literal["kvm", "tcg"] | None = None
     guest_kernel: str | None = None
     ssh_target: str | None = None
     vm_name: str | None = None
     command: str = ""
+    load_in: tuple[Literal["host", "guest"], ...] = ()  # where the load ran
 
 
 class Run(NamedTuple):

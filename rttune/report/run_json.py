@@ -1,6 +1,6 @@
 """The document ``rttune.run/1``, and the way back from it."""
 
-from typing import Any, Literal
+from typing import Any, Literal, cast
 
 from typing_extensions import NotRequired, TypedDict
 
@@ -20,6 +20,16 @@ class HistogramDocument(TypedDict):
     buckets: list[tuple[float, int]]
 
 
+class CpuDocument(TypedDict):
+    cpu: int | None
+    vcpu: int | None
+    samples: int | None
+    min_us: float | None
+    avg_us: float | None
+    max_us: float
+    overruns: int | None
+
+
 class SetupDocument(TypedDict):
     target: Target
     requested_s: float
@@ -31,6 +41,7 @@ class SetupDocument(TypedDict):
     ssh_target: str | None
     vm_name: str | None
     command: str
+    load_in: NotRequired[list[Literal["host", "guest"]]]
 
 
 class RunDocument(TypedDict):
@@ -64,6 +75,11 @@ class RunDocument(TypedDict):
     notes: list[str]
     thread_avg_us: list[float]
     thread_max_us: list[float]
+    cpus: NotRequired[list[CpuDocument]]
+    skipped_periods: NotRequired[int]
+    runs_in_log: NotRequired[int]
+    column: NotRequired[str | None]
+    unit: NotRequired[str | None]
     setup: SetupDocument | None
     spikes: NotRequired[SpikesDocument | None]
     histogram: HistogramDocument | None
@@ -91,6 +107,7 @@ def _setup_document(setup: Setup) -> SetupDocument:
         ssh_target=setup.ssh_target,
         vm_name=setup.vm_name,
         command=setup.command,
+        load_in=list(setup.load_in),
     )
 
 
@@ -127,6 +144,11 @@ def run_document(run: Run) -> RunDocument:
         notes=list(judged.notes),
         thread_avg_us=list(measured.thread_avg_us),
         thread_max_us=list(measured.thread_max_us),
+        cpus=[cast(CpuDocument, row._asdict()) for row in measured.cpus],
+        skipped_periods=measured.skipped_periods,
+        runs_in_log=measured.runs_in_log,
+        column=measured.column,
+        unit=measured.unit,
         setup=_setup_document(run.setup) if run.setup else None,
         spikes=spikes_document(run.spikes) if run.spikes else None,
         histogram=_histogram_document(measured.histogram) if measured.histogram else None,

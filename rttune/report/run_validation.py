@@ -15,7 +15,7 @@ from pydantic import (
 
 from rttune.audit.configuration import with_public_arguments
 from rttune.errors import RttuneError
-from rttune.latency.run import Histogram, Measurement, Run, Setup, Target
+from rttune.latency.run import CpuRow, Histogram, Measurement, Run, Setup, Target
 from rttune.latency.spikes.findings import Cause, Kind, Spike, Spikes
 
 # Far beyond any real run, and low enough that no square or logarithm of them overflows.
@@ -44,6 +44,16 @@ class _Histogram(_Model):
         return self
 
 
+class _CpuRow(_Model):
+    cpu: _Count | None
+    max_us: _Latency
+    min_us: _Latency | None = None
+    avg_us: _Latency | None = None
+    samples: _Count | None = None
+    overruns: _Count | None = None
+    vcpu: _Count | None = None
+
+
 class _Setup(_Model):
     target: Target
     requested_s: _Length
@@ -55,6 +65,12 @@ class _Setup(_Model):
     ssh_target: str | None = None
     vm_name: str | None = None
     command: str = ""
+    load_in: tuple[Literal["host", "guest"], ...] | None = None
+
+    def value(self) -> Setup:
+        # 1.0.0 loaded the host alone.
+        load_in = self.load_in or (("host",) if self.load else ())
+        return Setup(**dict(self) | {"load_in": load_in})
 
 
 class _Cause(_Model):
@@ -106,6 +122,11 @@ class _Run(_Model):
     caveats: tuple[str, ...] = ()
     thread_avg_us: tuple[_Latency, ...] = ()
     thread_max_us: tuple[_Latency, ...] = ()
+    cpus: tuple[_CpuRow, ...] | None = None
+    skipped_periods: _Count = 0
+    runs_in_log: Annotated[_Count, Field(gt=0)] = 1
+    column: str | None = None
+    unit: str | None = None
     setup: _Setup | None = None
     spikes: _Spikes | None = None
     histogram: _Histogram | None = None
@@ -130,6 +151,16 @@ class _Run(_Model):
         if self.min_us is not None and self.min_us > self.max_us:
             raise ValueError("min_us is above max_us")
         return self
+
+
+def _rows(stored: _Run) -> tuple[CpuRow, ...]:
+    if stored.cpus is not None:
+        return tuple(CpuRow(**dict(row)) for row in stored.cpus)
+    # 1.0.0 measured one CPU. Over SSH and for the firmware it did not tell which.
+    if stored.setup is None or stored.setup.cpu is None:
+        return ()
+    figures = (stored.max_us, stored.min_us, stored.avg_us, stored.samples, stored.overruns)
+    return (CpuRow(stored.setup.cpu, *figures),)
 
 
 def validated_run(document: object, origin: str) -> Run:
@@ -157,6 +188,11 @@ def validated_run(document: object, origin: str) -> Run:
             histogram=Histogram(**dict(stored.histogram)) if stored.histogram else None,
             thread_avg_us=stored.thread_avg_us,
             thread_max_us=stored.thread_max_us,
+            cpus=_rows(stored),
+            skipped_periods=stored.skipped_periods,
+            runs_in_log=stored.runs_in_log,
+            column=stored.column,
+            unit=stored.unit,
         ),
         budget_us=stored.budget_us,
         percentile=stored.budget_percentile,
@@ -166,7 +202,7 @@ def validated_run(document: object, origin: str) -> Run:
         profile=stored.profile,
         representative=stored.representative,
         caveats=stored.caveats,
-        setup=Setup(**dict(stored.setup)) if stored.setup else None,
+        setup=stored.setup.value() if stored.setup else None,
         audit=stored.audit,
         spikes=stored.spikes.value() if stored.spikes else None,
     )

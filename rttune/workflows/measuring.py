@@ -11,12 +11,13 @@ from rttune.audit.rule import Case
 from rttune.audit.workload import occupants
 from rttune.errors import RttuneError
 from rttune.facts import machine
+from rttune.facts.cpuset import CpuSet
 from rttune.facts.qemu import command, running_vms, vm_uuid
 from rttune.facts.tracing import traces
 from rttune.host.base import NoEvidence
 from rttune.host.children import find_program
 from rttune.host.invocation import same_command_as_root
-from rttune.latency import loads, targets
+from rttune.latency import firmware_target, guest_target, loads, targets
 from rttune.latency.following import CUT_SHORT, Watch, follow
 from rttune.latency.run import Run, Target
 from rttune.latency.spikes.inquiry import TRACED, Inquiry, check_tracing, inquiring
@@ -62,7 +63,7 @@ def measure(
     refuse_if_occupied(case, request)
     loads.check_loads(request.load)
     place = Placement(
-        max(case.cpus.realtime, default=None) if request.on_realtime else None,
+        case.cpus.realtime if request.on_realtime else CpuSet(),
         case.cpus.refuge or case.cpus.online,
         request.period_us or case.profile.period_us,
         request.duration_s,
@@ -157,9 +158,9 @@ def _starter(
     """Ask and refuse now, before any load is running."""
     sieve = Sieve(budget_us) if request.explain_spikes else None
     if request.target == "guest":
-        kernel = targets.guest_kernel(request.kernel, may_download, watch)
+        kernel = guest_target.guest_kernel(request.kernel, may_download, watch)
         accel, tuned = request.accel, request.tuned_guest
-        return partial(targets.in_throwaway_guest, place, kernel, accel, watch, tuned, sieve)
+        return partial(guest_target.in_throwaway_guest, place, kernel, accel, watch, tuned, sieve)
     if request.target == "ssh":
         return partial(targets.over_ssh, place, request.ssh_target)
     if request.target == "host":
@@ -173,7 +174,7 @@ def _starter(
                 f"The kernel's tracer is in use ({tracer}), and hwlatdetect would replace it.",
                 "End that trace first.",
             )
-    return partial(targets.on_firmware, place, budget_us)
+    return partial(firmware_target.on_firmware, place, budget_us)
 
 
 def refuse_if_occupied(case: Case, request: Request) -> None:

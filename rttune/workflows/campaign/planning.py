@@ -14,7 +14,7 @@ from rttune.facts.qemu import running_vms, vm_label
 from rttune.host import children
 from rttune.host.base import Host, NoEvidence
 from rttune.host.writable import WritableHost
-from rttune.latency import loads, targets
+from rttune.latency import guest_target, loads
 from rttune.latency.campaign import Campaign, Terms
 from rttune.latency.following import Watch
 from rttune.text import some
@@ -90,7 +90,9 @@ def begin(host: WritableHost, proposal: Proposal, watch: Watch) -> Campaign:
             "'rttune campaign status' shows it.",
         )
     if campaign.target == "guest":
-        found = proposal.guest_kernel or targets.guest_kernel(None, lambda question: True, watch)
+        found = proposal.guest_kernel or guest_target.guest_kernel(
+            None, lambda question: True, watch
+        )
         image = read_image(found, host_architecture())
     store.create(host, campaign, image)
     return campaign
@@ -174,7 +176,7 @@ def _kernel_at_hand(subject: Subject, request: Request) -> Path | None:
         return False
 
     try:
-        return targets.guest_kernel(request.kernel, not_yet, Watch())
+        return guest_target.guest_kernel(request.kernel, not_yet, Watch())
     except RttuneError:
         if offers:
             return None

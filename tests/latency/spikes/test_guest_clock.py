@@ -5,7 +5,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from rttune.facts.cpuset import CpuSet
-from rttune.latency import targets
+from rttune.latency import guest_target, targets
 from rttune.latency.following import Watch, follow
 from rttune.latency.spikes import clock, sieve
 from rttune.latency.spikes.clock import Answer, Knock, Reading
@@ -74,9 +74,11 @@ class Overhearing:
 
 @pytest.mark.guest
 def test_a_real_guest_tells_its_clock_and_its_worst_samples():
-    place, watch, heard = targets.Placement(None, CpuSet(), 1000, 3), Watch(), Overhearing()
-    kernel = targets.guest_kernel(None, lambda question: True, watch)
-    with targets.in_throwaway_guest(place, kernel, "tcg", watch, sieve=sieve.Sieve(1)) as guest:
+    place, watch, heard = targets.Placement(CpuSet(), CpuSet(), 1000, 3), Watch(), Overhearing()
+    kernel = guest_target.guest_kernel(None, lambda question: True, watch)
+    with guest_target.in_throwaway_guest(
+        place, kernel, "tcg", watch, sieve=sieve.Sieve(1)
+    ) as guest:
         started_us = time.monotonic() * 1e6
         followed = follow(guest.process, place.duration_s, place.period_us, watch, heard)
     worst = max(heard.samples, key=lambda sample: sample.latency_us)
