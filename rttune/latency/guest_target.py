@@ -28,7 +28,7 @@ def in_throwaway_guest(
     script = probes.cyclictest_script(
         place.period_us,
         place.duration_s,
-        MEASURED_VCPU,
+        CpuSet({MEASURED_VCPU}),
         CpuSet({0}),
         sieve=sieve,
         preamble=clock.GUEST_SCRIPT if sieve else "",

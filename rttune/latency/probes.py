@@ -54,7 +54,7 @@ supervise() {
 # --default-system: without it cyclictest hides the idle states that it should expose.
 _CYCLICTEST = """\
 options=$(cyclictest --help 2>&1)
-set -- cyclictest -q -m -t 1 {scheduling} -i {period} -D {seconds} -h {buckets} {options}
+set -- cyclictest -q -m -t $threads -d 0 {scheduling} -i {period} -D {seconds} -h {buckets} {options}
 case $options in
     *--default-system*) set -- "$@" --default-system ;;
     *--laptop*) set -- "$@" --laptop ;;
@@ -87,7 +87,7 @@ PATH=$PATH:/usr/local/sbin:/usr/sbin:/sbin
 cpus=/sys/devices/system/cpu
 list=$(cat $cpus/isolated 2>/dev/null)
 [ -n "$list" ] || list=$(cat $cpus/online)
-cpu=${{list##*[,-]}} others=0
+cpu=${{list##*[,-]}} others=0 threads=1
 [ "$cpu" != 0 ] || cpu=
 latency=
 if [ -d /proc/xenomai ]; then
@@ -128,14 +128,14 @@ def _filled(
 def cyclictest_script(
     period_us: float,
     duration_s: float,
-    cpu: int | None,
+    cpus: CpuSet,
     others: CpuSet,
     fifo: bool = True,
     sieve: Sieve | None = None,
     preamble: str = "",
 ) -> str:
-    """Measure on ``cpu``, or anywhere if that is None. All else happens on ``others``."""
-    place = f"cpu={'' if cpu is None else cpu} others={others}\n"
+    """Measure each of ``cpus``, or anywhere if there are none. All else happens on ``others``."""
+    place = f"cpu={cpus if cpus else ''} threads={len(cpus) or 1} others={others}\n"
     probe = _filled(_CYCLICTEST, period_us, duration_s, fifo, sieve.options if sieve else "")
     if sieve:
         probe += f'supervise yes "$@" | {sieve.command(_whole(period_us))}\nstatus=$?\n'

@@ -63,8 +63,9 @@ def on_host(
     place: Placement, fifo: bool = True, sieve: Sieve | None = None
 ) -> AbstractContextManager[Started]:
     folder = os.path.dirname(children.find_program("cyclictest"))
+    cpus = CpuSet(sorted(place.cpus)[-1:])
     script = probes.cyclictest_script(
-        place.period_us, place.duration_s, place.cpu, place.housekeeping, fifo, sieve
+        place.period_us, place.duration_s, cpus, place.housekeeping, fifo, sieve
     )
     environment = {"PATH": f"{folder}:{os.environ.get('PATH', os.defpath)}", "LC_ALL": "C"}
     process = children.spawn(
