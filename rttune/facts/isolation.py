@@ -87,13 +87,15 @@ def nohz_full(facts: Facts) -> Isolated:
         return Isolated(asked - {0}, CMDLINE)
 
 
-def _partition_roots(facts: Facts, folder: str, depth: int) -> Iterator[tuple[str, str]]:
+def partition_roots(
+    facts: Facts, folder: str, depth: int = _PARTITION_DEPTH
+) -> Iterator[tuple[str, str]]:
     for name in facts.host.peek_dir(folder):
         state = facts.host.peek(f"{folder}/{name}/cpuset.cpus.partition")
         if state and state != "member":
             yield f"{folder}/{name}", state
             if depth > 1:
-                yield from _partition_roots(facts, f"{folder}/{name}", depth - 1)
+                yield from partition_roots(facts, f"{folder}/{name}", depth - 1)
 
 
 @fact
@@ -103,7 +105,7 @@ def partitions(facts: Facts) -> Partitions:
     cpus = host.parse_peeked(f"{CGROUP}/cpuset.cpus.isolated", parse_list) or CpuSet()
     invalid = []
     with suppress(NoEvidence):
-        for folder, state in _partition_roots(facts, CGROUP, _PARTITION_DEPTH):
+        for folder, state in partition_roots(facts, CGROUP):
             if state == "isolated":
                 cpus |= host.parse_required(f"{folder}/cpuset.cpus.effective", parse_list)
             elif state.startswith("isolated"):
