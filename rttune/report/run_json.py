@@ -6,6 +6,7 @@ from typing_extensions import NotRequired, TypedDict
 
 from rttune import __version__
 from rttune.errors import RttuneError
+from rttune.latency.proof import miss_rate_bound_per_hour
 from rttune.latency.run import Histogram, Run, Setup, Target
 from rttune.latency.scoring import Verdict, judge
 from rttune.report.spikes_json import SpikesDocument, spikes_document
@@ -77,6 +78,7 @@ class RunDocument(TypedDict):
     thread_max_us: list[float]
     cpus: NotRequired[list[CpuDocument]]
     skipped_periods: NotRequired[int]
+    miss_rate_bound_per_hour: NotRequired[float | None]  # at 95% confidence, after a clean run
     runs_in_log: NotRequired[int]
     column: NotRequired[str | None]
     unit: NotRequired[str | None]
@@ -146,6 +148,7 @@ def run_document(run: Run) -> RunDocument:
         thread_max_us=list(measured.thread_max_us),
         cpus=[cast(CpuDocument, row._asdict()) for row in measured.cpus],
         skipped_periods=measured.skipped_periods,
+        miss_rate_bound_per_hour=miss_rate_bound_per_hour(run),
         runs_in_log=measured.runs_in_log,
         column=measured.column,
         unit=measured.unit,

@@ -2,10 +2,13 @@
 
 import shutil
 
+from rttune.facts.cpuset import CpuSet
 from rttune.latency.distribution import percentile_name
+from rttune.latency.proof import what_it_proves
 from rttune.latency.run import Measurement, Run, Setup
 from rttune.latency.scoring import Judgement, judge
 from rttune.latency.wording import describe_headroom, describe_seconds, describe_share, figure
+from rttune.report.cpu_rows import add_cpu_rows, covered_cpus
 from rttune.report.histogram_terminal import OVERFLOW, draw_histogram
 from rttune.report.layout import STATUS_STYLES, Page
 from rttune.report.log_axes import Series
@@ -49,19 +52,25 @@ def describe_probe(measured: Measurement) -> str:
         plural(threads, "thread") if threads > 1 else None,
         f"period {format_duration(measured.period_us)}" if measured.period_us else None,
         f"for {describe_seconds(measured.duration_s)}" if measured.duration_s else None,
+        f"{measured.runs_in_log} runs in the log, all judged" if measured.runs_in_log > 1 else None,
+        f"column {measured.column}" if measured.column else None,
+        f"read in {measured.unit}" if measured.unit else None,
     )
     return ", ".join(filter(None, parts))
 
 
-def describe_setup(setup: Setup) -> str:
+def describe_setup(setup: Setup, cpus: CpuSet) -> str:
+    places = f" in the {' and the '.join(setup.load_in)}" if setup.target != "host" else ""
     parts = (
         _TARGETS[setup.target],
         setup.ssh_target,
         f"VM {setup.vm_name}" if setup.vm_name else None,
         {"kvm": "KVM", "tcg": "emulated", None: None}[setup.accel],
-        None if setup.cpu is None else f"CPU {setup.cpu}",
+        cpus.named() if cpus else None if setup.cpu is None else f"CPU {setup.cpu}",
         {True: "FIFO", False: "no FIFO", None: None}[setup.fifo],
-        f"load {'+'.join(setup.load)}" if setup.load else "no load",
+        f"load {'+'.join(setup.load)}{places if setup.load_in else ''}"
+        if setup.load
+        else "no load",
         f"kernel {setup.guest_kernel}" if setup.guest_kernel else None,
     )
     return ", ".join(filter(None, parts))
@@ -92,7 +101,7 @@ def add_figures(page: Page, run: Run, judged: Judgement) -> None:
     if judged.percentiles:
         tail = (f"{found.name} {figure(found.latency_us)} us" for found in judged.percentiles)
         page.field("Tail", ", ".join(tail))
-    if len(measured.thread_max_us) > 1:
+    if len(measured.thread_max_us) > 1 and not measured.cpus:
         page.field("Threads", f"max {', '.join(map(figure, measured.thread_max_us))} us")
     if judged.deadline_misses is not None and judged.miss_rate is not None:
         misses = f"{judged.deadline_misses:,} over the budget ({describe_share(judged.miss_rate)})"
@@ -101,6 +110,7 @@ def add_figures(page: Page, run: Run, judged: Judgement) -> None:
         page.field("Overruns", f"{judged.overruns:,}")
     elif measured.period_us is not None:
         page.field("Overruns", "at least 1" if measured.max_us > measured.period_us else "0")
+    add_cpu_rows(page, run)
 
 
 def _add_plot(page: Page, run: Run, width: int) -> None:
@@ -128,6 +138,8 @@ def add_verdict(page: Page, run: Run, judged: Judgement, budget_source: str | No
     page.hanging([("Verdict    ", "dim"), word, "  "], reason)
     headroom = f", headroom {describe_headroom(judged.headroom)}" if judged.headroom else ""
     page.field("Score", f"{judged.score:.1f}/100 (50 is on budget){headroom}")
+    if proof := what_it_proves(run):
+        page.field("Proves", proof)
     for note in judged.notes:
         page.field("Note", note)
 
@@ -138,7 +150,7 @@ def add_origin(page: Page, run: Run) -> None:
         page.field("Run", name, "bold")
     page.field("Probe", describe_probe(run.measurement))
     if run.setup:
-        page.field("Set-up", describe_setup(run.setup))
+        page.field("Set-up", describe_setup(run.setup, covered_cpus(run)))
 
 
 def run_page(run: Run, budget_source: str | None = None, width: int | None = None) -> Page:

@@ -2,7 +2,7 @@ import psutil
 import pytest
 
 from rttune.errors import RttuneError
-from rttune.latency import targets
+from rttune.latency import guest_target
 from rttune.workflows.runs import store_run, stored_runs
 from tests.support.pilot import asynchronous, notifications, opened, screen_text, until
 from tests.support.probes import CYCLICTEST, SPIKING_CYCLICTEST, Programs
@@ -30,7 +30,7 @@ def answers(monkeypatch):
         watch.say("Looking for a kernel.")
         raise RttuneError("No kernel was found.", "Install one.")
 
-    monkeypatch.setattr(targets, "guest_kernel", guest_kernel)
+    monkeypatch.setattr(guest_target, "guest_kernel", guest_kernel)
     return given
 
 

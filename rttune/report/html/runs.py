@@ -7,9 +7,11 @@ from markupsafe import Markup
 
 from rttune.audit.results import Audit
 from rttune.latency.comparison import LETTERS, compare_runs, run_name
+from rttune.latency.proof import what_it_proves
 from rttune.latency.run import Run
 from rttune.latency.scoring import Judgement, judge
 from rttune.latency.wording import describe_headroom, describe_share, figure
+from rttune.report.cpu_rows import HEADINGS, covered_cpus, cpu_table
 from rttune.report.histogram_svg import comparison_svg
 from rttune.report.html.overview import describe_time
 from rttune.report.run_terminal import describe_budget, describe_probe, describe_setup
@@ -32,6 +34,8 @@ class RunView(NamedTuple):
     figures: Sequence[tuple[str, str]]
     conditions: Sequence[tuple[str, str]]
     spikes: SpikeList | None
+    cpus: Sequence[tuple[Sequence[str], bool]]
+    cpu_headings: Sequence[str] = HEADINGS
 
 
 class RunsSection(NamedTuple):
@@ -61,6 +65,7 @@ def _figures(run: Run, judged: Judgement) -> list[tuple[str, str]]:
         "Over budget": None if rate is None else f"{misses:,} ({describe_share(rate)})",
         "Overruns": overruns,
         "Score": f"{judged.score:.1f}/100 (50 is on budget){headroom}",
+        "Proves": what_it_proves(run),
     }
     return _known(rows)
 
@@ -76,7 +81,7 @@ def _audit_since(run: Run, audit: Audit) -> str | None:
 
 def _view(run: Run, letter: str, audit: Audit) -> RunView:
     judged, budget = judge(run), describe_budget(run)
-    setup = describe_setup(run.setup) if run.setup else "not known"
+    setup = describe_setup(run.setup, covered_cpus(run)) if run.setup else "not known"
     conditions = {
         "Budget": f"{budget} (profile {run.profile})" if run.profile else budget,
         "Probe": describe_probe(run.measurement),
@@ -96,6 +101,7 @@ def _view(run: Run, letter: str, audit: Audit) -> RunView:
         _figures(run, judged),
         _known(conditions),
         spike_list(run),
+        cpu_table(run),
     )
 
 
