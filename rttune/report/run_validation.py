@@ -69,7 +69,7 @@ class _Setup(_Model):
 
     def value(self) -> Setup:
         # 1.0.0 loaded the host alone.
-        load_in = self.load_in or (("host",) if self.load else ())
+        load_in = ("host",) if self.load_in is None and self.load else self.load_in or ()
         return Setup(**dict(self) | {"load_in": load_in})
 
 

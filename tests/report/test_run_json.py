@@ -8,6 +8,7 @@ from hypothesis import strategies as st
 
 from rttune.errors import RttuneError
 from rttune.latency.comparison import compare_runs
+from rttune.latency.run import CpuRow
 from rttune.report.compare_terminal import compare_page
 from rttune.report.histogram_svg import comparison_svg
 from rttune.report.run_json import run_document, run_from_document
@@ -27,6 +28,10 @@ def test_round_trip(run):
 
 def test_a_run_of_the_first_release_opens():
     expected = emulated_run(id="20260105-093000-5f3a1c", time="2026-01-05T09:30:00Z")
+    expected = expected._replace(
+        measurement=expected.measurement._replace(cpus=(CpuRow(3, 120, 3, None, 10_000),)),
+        setup=expected.setup._replace(load_in=("host",)),
+    )
     assert run_from_document(STORED | {"added_later": 1}, "x") == expected
 
 
