@@ -12,6 +12,7 @@ from rttune.latency.distribution import (
     samples_needed,
 )
 from rttune.latency.run import Histogram, Measurement, Run
+from rttune.latency.wording import figure
 
 Verdict = Literal["pass", "fail"]
 PERCENTS = (99.0, 99.9, 99.99, 99.999)
@@ -31,6 +32,7 @@ class Judgement(NamedTuple):
     deadline_misses: int | None  # samples later than the budget
     miss_rate: float | None  # 0 to 1
     notes: tuple[str, ...]  # where a figure is not what its name promises
+    reason: str  # the cause of the verdict, as a clause
 
 
 def judge(run: Run) -> Judgement:
@@ -45,7 +47,10 @@ def judge(run: Run) -> Judgement:
     percentiles = _percentiles(run, histogram)
     misses, miss_rate = _misses(run, histogram)
     notes = [fallback] if fallback else []
+    side = "within" if worst_us <= budget_us else "over"
+    reason = f"{worst_name} {figure(worst_us)} us is {side} the budget"
     if worst_us <= budget_us and not kept:
+        reason = "a wake-up was more than a period late, and the budget allows no overrun"
         notes.append("The maximum is within the budget, but the budget allows no overrun.")
     if measured.tool == _STALLS_ONLY and measured.samples == 0:
         notes.append("No stall reached the threshold, which stands in for the maximum.")
@@ -65,6 +70,7 @@ def judge(run: Run) -> Judgement:
         deadline_misses=misses,
         miss_rate=miss_rate,
         notes=tuple(notes),
+        reason=reason,
     )
 
 

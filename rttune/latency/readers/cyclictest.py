@@ -1,6 +1,8 @@
 """cyclictest's text output: the summary, the histogram, and the samples of ``-v``."""
 
+import math
 import re
+from collections import Counter
 
 from rttune.latency.readers.cyclictest_options import Options, options_in
 from rttune.latency.readers.quantities import COUNT, NUMBER, number, numbers
@@ -73,25 +75,29 @@ class Summaries(_Output):
 
     def _add(self, status: re.Match[str]) -> None:
         index, cycles = int(status[1]), int(status["cycles"])
-        if not cycles:
-            return
         least, mean, most = (number(status[field]) for field in ("min", "avg", "max"))
         if before := self._threads.get(index):
-            if cycles < (before.samples or 0) or status[2] != self._tasks[index][0]:
+            restarted = cycles < (before.samples or 0) or status[2] != self._tasks[index][0]
+            # The first screen may come before a thread has its id.
+            if before.samples and restarted:
                 self.end_run()
-            else:
+            elif before.samples:
                 most = max(most, before.most)  # The last screen may be cut inside this number.
         self._threads[index] = Thread(least, mean, most, cycles)
         self._tasks[index] = status[2], int(status["interval"])
         self._nanoseconds |= _in_nanoseconds(status)
 
     def result(self) -> Measurement | None:
-        if not self._threads:
+        if not any(thread.samples for thread in self._threads.values()):
             return None
-        threads = [thread for _, thread in sorted(self._threads.items())]
+        scale = 1e-3 if self._nanoseconds else self.scale()
         intervals = [interval for _, (_, interval) in sorted(self._tasks.items())]
+        threads = [
+            thread._replace(overruns=0 if thread.most * scale <= interval else None)
+            for (_, thread), interval in zip(sorted(self._threads.items()), intervals, strict=True)
+        ]
         pairs = zip(threads, intervals, strict=True)
-        return of_threads(TOOL, threads, 1e-3 if self._nanoseconds else self.scale())._replace(
+        return of_threads(TOOL, threads, scale)._replace(
             period_us=float(min(intervals)),
             duration_s=max((thread.samples or 0) * interval for thread, interval in pairs) / 1e6,
         )
@@ -104,6 +110,7 @@ class Histograms(_Output):
         self._open = False
         self._footer: dict[str, list[float]] = {}
         self._sums: list[float] = []
+        self._late: Counter[int] = Counter()  # by column, the samples that may be past the period
         # Whether the last column is -H's sum of the others shows only in the footer.
         self._all_columns, self._but_last = Rows(), Rows()
 
@@ -133,6 +140,8 @@ class Histograms(_Output):
         if len(counts) != len(self._sums):
             raise self.transcript.fault("the histogram row has another length than those before")
         self._sums = [total + count for total, count in zip(self._sums, counts, strict=True)]
+        if (period_us := self.period_us()) and (edge + 1) * self.scale() > period_us:
+            self._late.update({column: int(n) for column, n in enumerate(counts) if n > 0})
         self._all_columns.add(edge, sum(counts))
         self._but_last.add(edge, sum(counts[:-1]))
 
@@ -150,11 +159,18 @@ class Histograms(_Output):
         # Newer versions print no total.
         totals = _first(size, self._footer.get("total", self._sums))
         counts = [total + over for total, over in zip(totals, overflows, strict=True)]
-        threads = [Thread(*figures) for figures in zip(least, mean, most, counts, strict=False)]
-        if any(counts):
-            threads = [thread for thread in threads if thread.samples]
-        elif "total" in self._footer or least[0] > most[0]:
+        if not any(counts) and ("total" in self._footer or least[0] > most[0]):
             return None
+        threads = [
+            Thread(
+                least[i],
+                mean[i],
+                most[i],
+                counts[i] if any(counts) or least[i] > most[i] else None,
+                self._overruns(i, most[i], overflows[i]),
+            )
+            for i in range(size)
+        ]
         rows = self._but_last if len(self._sums) > size else self._all_columns
         buckets, period_us = rows.buckets(self.scale()), self.period_us()
         result = of_threads(TOOL, threads, self.scale())._replace(period_us=period_us)
@@ -166,6 +182,11 @@ class Histograms(_Output):
             duration_s=max(counts) * period_us / 1e6 if period_us and any(counts) else None,
             histogram=rows.histogram(sum(overflows), self.scale()) if whole else None,
         )
+
+    def _overruns(self, column: int, most: float, overflow: int) -> int | None:
+        if not (period_us := self.period_us()):
+            return None
+        return 0 if most * self.scale() <= period_us else self._late[column] + overflow or None
 
 
 def _first(size: int, figures: list[float]) -> list[int]:
@@ -179,7 +200,7 @@ class VerboseSamples(_Output):
     def reset(self) -> None:
         self._tally: Tally | None = None
         self._batch: list[float] = []
-        self._threads: dict[int, list[int]] = {}  # count, sum, maximum and last cycle
+        self._threads: dict[int, list[int]] = {}  # count, sum, extremes, overruns, last cycle
 
     def feed(self, line: str) -> None:
         sample = _SAMPLE.fullmatch(line)
@@ -187,10 +208,12 @@ class VerboseSamples(_Output):
             self.follow_command(line)
             return
         index, cycle, value = map(int, sample.groups())
-        if index in self._threads and cycle < self._threads[index][3]:
+        if index in self._threads and cycle < self._threads[index][-1]:
             self.end_run()
-        count, total, most, _ = self._threads.get(index) or (0, 0, value, 0)
-        self._threads[index] = [count + 1, total + value, max(most, value), cycle]
+        count, total, least, most, late, _ = self._threads.get(index) or (0, 0, value, value, 0, 0)
+        late += value * self.scale() > (self.period_us() or math.inf)
+        least, most = min(least, value), max(most, value)
+        self._threads[index] = [count + 1, total + value, least, most, late, cycle]
         self._batch.append(value * self.scale())
         if len(self._batch) >= _BATCH:
             self._flush()
@@ -204,12 +227,19 @@ class VerboseSamples(_Output):
     def result(self) -> Measurement | None:
         if not self._threads:
             return None
-        rows = [row for _, row in sorted(self._threads.items())]
-        threads = [Thread(0, total / count, most, count) for count, total, most, _ in rows]
-        each, period_us = of_threads(TOOL, threads, self.scale()), self.period_us()
+        # A thread that never ran prints nothing.
+        rows = [self._threads.get(index, [0] * 6) for index in range(max(self._threads) + 1)]
+        period_us = self.period_us()
+        threads = [
+            Thread(least, total / (count or 1), most, count, late if period_us else None)
+            for count, total, least, most, late, _ in rows
+        ]
+        each = of_threads(TOOL, threads, self.scale())
         result = self._flush().measurement(TOOL, truncated_to_us=self.scale())
         return result._replace(
             thread_avg_us=each.thread_avg_us,
             thread_max_us=each.thread_max_us,
+            threads=each.threads,
+            unit=each.unit,
             duration_s=max(row[0] for row in rows) * period_us / 1e6 if period_us else None,
         )

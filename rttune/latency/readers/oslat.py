@@ -43,7 +43,7 @@ class Oslat(LineReader):
             raise self.transcript.fault("oslat's table lacks the figures of some cores")
         counts = self._counts if len(self._counts) == len(most) else [0.0] * len(most)
         columns = zip(least, mean, most, counts, strict=True)
-        threads = [Thread(low, avg, high, max(0, int(n))) for low, avg, high, n in columns]
+        threads = [Thread(low, avg, high, max(0, int(n)) or None) for low, avg, high, n in columns]
         whole = self._overflow is not None and any(self._counts)
         # oslat states no number of samples: its counts are turns of the loop.
         return of_threads("oslat", threads)._replace(

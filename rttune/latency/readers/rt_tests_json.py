@@ -69,6 +69,7 @@ def _measurement(document: Any) -> Measurement | None:
     entries = list(document["thread"].values())
     oslat = any("freq" in entry for entry in entries)
     scale = 1e-3 if document.get("resolution_in_ns") else 1.0
+    interval_us = (options_in(command) or Options()).interval_us
     rows, threads = Rows(), []
     for entry in entries:
         before = rows.total
@@ -81,8 +82,11 @@ def _measurement(document: Any) -> Measurement | None:
             # nanoseconds. Only the decimals of the bucket labels show it.
             if oslat and any("." in edge for edge in entry["histogram"]):
                 least, most = least / 1e3, most / 1e3
-            threads.append(Thread(least, mean, most, cycles))
-    if not threads:
+            on_time = interval_us and most * scale <= interval_us
+            threads.append(Thread(least, mean, most, cycles, 0 if on_time else None))
+        elif not oslat:
+            threads.append(Thread(0, 0, 0, 0))
+    if not any(thread.samples for thread in threads):
         return None
     result = of_threads("oslat" if oslat else "cyclictest", threads, scale)
     overflow = max(0, (result.samples or 0) - rows.total)
@@ -91,7 +95,7 @@ def _measurement(document: Any) -> Measurement | None:
         *buckets, (_, overflow) = histogram.buckets
         histogram = histogram._replace(buckets=tuple(buckets), overflow=overflow)
     return result._replace(
-        period_us=(options_in(command) or Options()).interval_us,
+        period_us=interval_us,
         duration_s=_duration_s(document),
         histogram=histogram if rows.total else None,
     )

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from rttune.latency.readers.quantities import scaled
-from rttune.latency.run import Histogram, Measurement
+from rttune.latency.run import CpuRow, Histogram, Measurement
 
 _DIGITS = 4
 _RELATIVE_WIDTH = 1e-3
@@ -98,20 +98,35 @@ class Thread(NamedTuple):
     least: float
     mean: float
     most: float
-    samples: int | None = None
+    samples: int | None = None  # 0: it never ran, and its other figures mean nothing
+    overruns: int | None = None
+
+    def row(self, scale: float) -> CpuRow:
+        if self.samples == 0:
+            return CpuRow(None, 0.0, samples=0)
+        least, mean, most = (scaled(figure, scale) for figure in self[:3])
+        return CpuRow(None, most, least, mean, self.samples, self.overruns)
 
 
 def of_threads(tool: str, threads: Sequence[Thread], scale: float = 1.0) -> Measurement:
     """One result for all threads, their means weighted by their samples where those are known."""
-    counted = all(thread.samples for thread in threads)
-    weights = [thread.samples or 1 if counted else 1 for thread in threads]
-    total = sum(thread.mean * weight for thread, weight in zip(threads, weights, strict=True))
+    ran = [thread for thread in threads if thread.samples != 0] or threads
+    counted = all(thread.samples for thread in ran)
+    weights = [thread.samples or 1 if counted else 1 for thread in ran]
+    total = sum(thread.mean * weight for thread, weight in zip(ran, weights, strict=True))
+    rows = tuple(thread.row(scale) for thread in threads)
     return Measurement(
         tool,
-        max_us=scaled(max(thread.most for thread in threads), scale),
-        min_us=scaled(min(thread.least for thread in threads), scale),
+        max_us=scaled(max(thread.most for thread in ran), scale),
+        min_us=scaled(min(thread.least for thread in ran), scale),
         avg_us=scaled(total / sum(weights), scale),
         samples=sum(weights) if counted else None,
-        thread_avg_us=tuple(scaled(thread.mean, scale) for thread in threads),
-        thread_max_us=tuple(scaled(thread.most, scale) for thread in threads),
+        thread_avg_us=tuple(row.avg_us or 0.0 for row in rows),
+        thread_max_us=tuple(row.max_us for row in rows),
+        threads=rows,
+        unit=unit_name(scale),
     )
+
+
+def unit_name(scale: float) -> str | None:
+    return {1e-3: "ns", 1.0: "us", 1e3: "ms", 1e6: "s"}.get(scale)

@@ -5,7 +5,7 @@ import re
 from rttune.latency.readers.quantities import CLOCK, COUNT, NUMBER, clock_seconds, number
 from rttune.latency.readers.tally import Rows
 from rttune.latency.readers.transcript import LineReader
-from rttune.latency.run import Histogram, Measurement
+from rttune.latency.run import CpuRow, Histogram, Measurement
 
 TOOL = "xenomai-latency"
 
@@ -91,8 +91,10 @@ class Latency(LineReader):
         if self._latest is None:
             return None
         run = self._with_last_second(self._latest)
-        return run._replace(
-            samples=self._samples, period_us=self._period_us, histogram=self._histogram(run)
+        return _of_one_thread(
+            run._replace(
+                samples=self._samples, period_us=self._period_us, histogram=self._histogram(run)
+            )
         )
 
     def _with_last_second(self, run: Measurement) -> Measurement:
@@ -148,7 +150,7 @@ class Gnuplot(LineReader):
     def result(self) -> Measurement | None:
         if self._summary is None:
             return None
-        return self._summary._replace(
+        return _of_one_thread(self._summary)._replace(
             period_us=self._period_us,
             duration_s=self._duration_s,
             histogram=self._histogram(self._summary),
@@ -170,6 +172,11 @@ class Gnuplot(LineReader):
         if buckets[0][0] < 0 or only_overflow:
             return None
         return _with_overflow(buckets, width, run.max_us)
+
+
+def _of_one_thread(run: Measurement) -> Measurement:
+    row = CpuRow(None, run.max_us, run.min_us, run.avg_us, run.samples, run.overruns)
+    return run._replace(threads=(row,), unit="us")
 
 
 def _with_overflow(buckets: tuple[tuple[float, int], ...], width: float, most: float) -> Histogram:

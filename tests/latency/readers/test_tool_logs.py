@@ -35,13 +35,17 @@ EXPECTED = {
 # fmt: on
 
 
+def figures(content, **options):
+    return read(content, **options)._replace(threads=(), unit=None)
+
+
 def without(text, *starts):
     return "".join(line for line in text.splitlines(True) if not line.startswith(starts))
 
 
 @pytest.mark.parametrize("name", EXPECTED)
 def test_every_stated_figure_is_read(name):
-    assert read(LOGS[name]) == EXPECTED[name]
+    assert figures(LOGS[name]) == EXPECTED[name]
 
 
 @pytest.mark.parametrize("name", EXPECTED)
@@ -52,7 +56,7 @@ def test_of_several_runs_the_worst_counts_in_either_order(name):
 
 
 def test_a_xenomai_run_cut_short_is_read_from_its_rows():
-    result = read(XENOMAI.partition("---|--param")[0] + "RTD|      1.5")
+    result = figures(XENOMAI.partition("---|--param")[0] + "RTD|      1.5")
     assert result == Measurement("xenomai-latency", 412.75, 1.25, 2.5, None, 4, 100, 2)
 
 
@@ -99,7 +103,7 @@ def test_a_histogram_needs_no_total():
 def test_a_run_that_only_overflowed_keeps_its_samples_and_takes_the_given_period():
     footer = "Total: 0", "Min Latencies: 48", "Avg Latencies: 75", "Max Latencies: 416"
     log = "\n# ".join(["# Histogram", *footer, "Histogram Overflows: 00200"])
-    assert read(log, period_us=500) == Measurement(
+    assert figures(log, period_us=500) == Measurement(
         "cyclictest", 416, 48, 75, 200, None, 500, 0.1, Histogram((), 200), (75,), (416,)
     )
 
