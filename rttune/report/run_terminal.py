@@ -129,9 +129,7 @@ def _add_plot(page: Page, run: Run, width: int) -> None:
 def add_verdict(page: Page, run: Run, judged: Judgement, budget_source: str | None) -> None:
     budget = describe_budget(run)
     page.field("Budget", f"{budget} ({budget_source})" if budget_source else budget)
-    side = "within" if judged.worst_us <= run.budget_us else "over"
-    reason = f"{judged.worst_name} {figure(judged.worst_us)} us is {side} the budget"
-    style = STATUS_STYLES[judged.verdict]
+    reason, style = judged.reason, STATUS_STYLES[judged.verdict]
     if run.representative is False:
         reason, style = f"{reason}; NOT REPRESENTATIVE", "yellow"
     word = (judged.verdict.upper(), f"bold {style}")

@@ -29,7 +29,7 @@ def test_round_trip(run):
 def test_a_run_of_the_first_release_opens():
     expected = emulated_run(id="20260105-093000-5f3a1c", time="2026-01-05T09:30:00Z")
     expected = expected._replace(
-        measurement=expected.measurement._replace(cpus=(CpuRow(3, 120, 3, None, 10_000),)),
+        measurement=expected.measurement._replace(cpus=(CpuRow(3, 120, 3, None, 10_000, 1),)),
         setup=expected.setup._replace(load_in=("host",)),
     )
     assert run_from_document(STORED | {"added_later": 1}, "x") == expected

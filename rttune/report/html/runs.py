@@ -60,6 +60,7 @@ def _figures(run: Run, judged: Judgement) -> list[tuple[str, str]]:
         overruns = "at least 1" if measured.max_us > measured.period_us else "0"
     headroom = f", headroom {describe_headroom(judged.headroom)}" if judged.headroom else ""
     rows = {
+        "Verdict": judged.reason,
         "Latency": ", ".join(f"{k} {figure(us)} us" for k, us in spread.items() if us is not None),
         "Tail": ", ".join(f"{p.name} {figure(p.latency_us)} us" for p in judged.percentiles),
         "Over budget": None if rate is None else f"{misses:,} ({describe_share(rate)})",
