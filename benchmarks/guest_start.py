@@ -52,7 +52,7 @@ def _rttune(state):
 
 def measure():
     kernel = find_kernel(None, lambda question: True, print)
-    script = cyclictest_script(100, 60, MEASURED_VCPU, CpuSet({0}))
+    script = cyclictest_script(100, 60, CpuSet({MEASURED_VCPU}), CpuSet({0}))
     everywhere = os.sched_getaffinity(0)
     # This also moves QEMU, as a child, onto the CPUs that rttune gives it.
     cpus = open_subject(LiveHost()).case.cpus

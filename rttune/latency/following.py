@@ -13,21 +13,28 @@ from contextlib import suppress
 from typing import NamedTuple, Protocol
 
 from rttune.errors import RttuneError
-from rttune.latency.probes import EXIT_MARK, INFO_MARK
+from rttune.latency.parts import side_by_side
+from rttune.latency.probes import EXIT_MARK, INFO_MARK, PART_MARK
 from rttune.latency.readers import read_log
 from rttune.latency.run import Histogram, Measurement
+from rttune.latency.sightings import Seen, Sightings
 
 _TICK_S = 0.1
 SILENCE_LIMIT_S = 90.0
+# The threads are looked at often while they settle, and then now and again.
+_EARLY_LOOKS, _EARLY_LOOK_S, _LOOK_S = 15, 0.2, 5.0
+# In a partition, the main thread answers on a CPU that is being measured.
+_PARTITION_STATUS_S = 10.0
 _SLOWEST_CLOCK = 1.01  # a guest's, against ours
 CUT_SHORT = "The run was cut short"
 _KEPT_LINES = 200_000
 _MAX_LINE_BYTES = 1 << 16
-_CYCLICTEST_STATUS = re.compile(r"T: *0 .*Act: *(\d+) Avg: *\d+ Max: *(\d+)")
+_CYCLICTEST_STATUS = re.compile(r"T: *(\d{1,4}) .*Act: *(\d+) Avg: *\d+ Max: *(\d+)")
+_PART = re.compile(rf"{PART_MARK} (\d{{1,4}})(.*)")
 _FIGURE = r" *(-?\d+(?:\.\d+)?)"
 _XENOMAI_STATUS = re.compile(rf"RTD\|[^|]*\|[^|]*\|{_FIGURE}\|.*\|{_FIGURE}$")
 _HWLAT_SAMPLE = re.compile(r"ts: .*inner:(\d+), outer:(\d+)")
-_DECORATION = ("#---", "# cyclictest current status", "RTT|", "RTH|")
+_DECORATION = ("#---", "# cyclictest current status", "RTT|", "RTH|", "WARN: distance")
 
 
 class Progress(NamedTuple):
@@ -60,6 +67,7 @@ class Followed(NamedTuple):
     measurement: Measurement
     info: dict[str, str]
     cut_short: str | None  # why the run did not last as long as asked
+    seen: tuple[Seen, ...] = ()  # of each measuring thread
 
 
 class _Transcript:
@@ -69,7 +77,9 @@ class _Transcript:
         self.lines: deque[str] = deque(maxlen=_KEPT_LINES)
         self.info: dict[str, str] = {}
         self.status: int | None = None
-        self.last_report: str | None = None
+        self._last_reports: dict[int, str] = {}  # of each thread
+        self._parts: dict[int, _Transcript] = {}  # where each CPU has a process
+        self.sightings = Sightings()
         self.worst_us: float | None = None
         self._glimpses: Counter[float] = Counter()
 
@@ -79,8 +89,17 @@ class _Transcript:
             self.info[key] = value
         elif match := re.fullmatch(rf"{EXIT_MARK} (\d+)", line):
             self.status = int(match[1])
-        elif match := _CYCLICTEST_STATUS.match(line) or _XENOMAI_STATUS.match(line):
-            self.last_report = line
+        elif match := _PART.fullmatch(line):
+            self._parts.setdefault(int(match[1]), _Transcript()).take(said := match[2].strip())
+            if match := _XENOMAI_STATUS.match(said):
+                self._glimpse(float(match[1]), float(match[2]))
+            elif said:
+                self.lines.append(said)
+        elif match := _CYCLICTEST_STATUS.match(line):
+            self._last_reports[int(match[1])] = line
+            self._glimpse(float(match[2]), float(match[3]))
+        elif match := _XENOMAI_STATUS.match(line):
+            self._last_reports[0] = line
             self._glimpse(float(match[1]), float(match[2]))
         elif line and not line.startswith(_DECORATION):
             self.lines.append(line)
@@ -97,13 +116,41 @@ class _Transcript:
     def glimpsed(self) -> Histogram:
         return Histogram(tuple(sorted(self._glimpses.items())))
 
-    def measurement(self, period_us: float | None) -> Measurement | None:
+    def result(self, period_us: float | None) -> tuple[Measurement | None, tuple[Seen, ...]]:
+        if not self._parts:
+            return self._measurement(period_us), self.sightings.workers()
+        read = {number: part._measurement(period_us) for number, part in self._parts.items()}
+        parts = {number: part for number, part in sorted(read.items()) if part}
+        seen = tuple(map(self.sightings.sampler, parts))
+        return side_by_side(list(parts.values())) if parts else None, seen
+
+    def _measurement(self, period_us: float | None) -> Measurement | None:
         """The final report; failing that, the last status, so that a dying probe loses little."""
-        for lines in (self.lines, [self.last_report or ""]):
+        for lines in (self.lines, self._last_reports.values()):
             with suppress(RttuneError):
                 report = io.BytesIO("\n".join([*lines, ""]).encode())
                 return read_log(report, "the probe", period_us=period_us)
         return None
+
+    @property
+    def whole(self) -> bool:
+        """Whether every process has ended with its summary."""
+        summaries = sum(any("RTS|" in line for line in part.lines) for part in self._parts.values())
+        return self.status is not None and str(summaries) == self.info.get("parts", "0")
+
+
+class _Looker:
+    """Asks where the probe's threads run, one request at a time."""
+
+    def __init__(self, process: "subprocess.Popen[bytes]", sightings: Sightings) -> None:
+        self._process, self._sightings = process, sightings
+        self._requests, self._last = 0, 0.0
+
+    def tick(self, now: float) -> None:
+        early = self._requests <= self._sightings.looks < _EARLY_LOOKS
+        if now - self._last > (_EARLY_LOOK_S if early else _LOOK_S):
+            self._requests, self._last = self._sightings.looks + 1, now
+            _tell(self._process, b"look")
 
 
 def _lines(process: "subprocess.Popen[bytes]") -> Iterator[str | None]:
@@ -155,7 +202,7 @@ def follow(
     started = None if scripted else time.monotonic()
     heard, asked = time.monotonic(), 0.0
     stopped_at: float | None = None
-    cut_short = None
+    cut_short, looker = None, _Looker(process, transcript.sightings)
     now = listening_since = heard
     for line in _lines(process):
         before, now = now, time.monotonic()
@@ -163,6 +210,9 @@ def follow(
         if now - before > SILENCE_LIMIT_S / 3:
             listening_since = now
         if line is not None:
+            # It is the shell that looks, so its answer is no sign of the probe's life.
+            if not line or transcript.sightings.hear(line):
+                continue
             heard = now
             if not (listener and listener.hear(line)):
                 transcript.take(line)
@@ -176,7 +226,11 @@ def follow(
         # still starting ignores them, so it is asked again sooner.
         patience_s = 2 * _TICK_S if transcript.worst_us is None else 1
         may_ask = heard > asked or now - asked > patience_s
-        if watch.cancelled() and stopped_at is None and _tell(process, b"stop"):
+        if transcript.info.get("cgroup") and transcript.worst_us is not None:
+            may_ask = now - asked > _PARTITION_STATUS_S
+        if scripted and started is not None and stopped_at is None:
+            looker.tick(now)
+        if watch.cancelled() and stopped_at is None and _tell(process, b"look\nstop"):
             stopped_at, cut_short = now, "it was stopped"
         # The main thread goes on answering while the measuring thread is stuck.
         elif stopped_at is None and scripted and overdue_s > SILENCE_LIMIT_S:
@@ -194,16 +248,15 @@ def follow(
             elapsed = min(now - started, duration_s)
             watch.progress(Progress(elapsed, duration_s, transcript.worst_us, transcript.glimpsed))
     elapsed = min((stopped_at or time.monotonic()) - (started or heard), duration_s)
-    measurement = transcript.measurement(period_us)
+    measurement, seen = transcript.result(period_us)
     if measurement is None or (scripted and measurement.samples == 0):
         raise _no_result(transcript, cut_short)
-    broke_off = elapsed < duration_s - 1 or (scripted and transcript.status is None)
+    broke_off = elapsed < duration_s - 1 or (scripted and not transcript.whole)
     if cut_short is None and broke_off:
         cut_short = "the probe ended early"
     lasted = round(elapsed, 1) if cut_short else duration_s
-    return Followed(
-        measurement._replace(duration_s=lasted, period_us=period_us), transcript.info, cut_short
-    )
+    measurement = measurement._replace(duration_s=lasted, period_us=period_us)
+    return Followed(measurement, transcript.info, cut_short, seen)
 
 
 def _no_result(transcript: _Transcript, cut_short: str | None) -> RttuneError:

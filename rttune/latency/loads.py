@@ -45,10 +45,19 @@ def check_loads(names: Sequence[str]) -> None:
                 )
 
 
-def stress_arguments(names: Sequence[str], cpus: CpuSet, duration_s: float) -> list[str]:
+def _options(names: Sequence[str], workers: str, cpus: str, duration_s: float) -> str:
     loads = (_NAMED_LOADS.get(name, f"--{name} {{workers}}") for name in names)
-    stressors = " ".join(loads).format(workers=len(cpus)).split()
-    return [*stressors, "--taskset", str(cpus), "--timeout", str(math.ceil(duration_s) + _SPARE_S)]
+    stressors = " ".join(loads).format(workers=workers)
+    return f"{stressors} --taskset {cpus} --timeout {math.ceil(duration_s) + _SPARE_S}"
+
+
+def stress_arguments(names: Sequence[str], cpus: CpuSet, duration_s: float) -> list[str]:
+    return _options(names, str(len(cpus)), str(cpus), duration_s).split()
+
+
+def guest_options(names: Sequence[str], duration_s: float) -> str:
+    """For the shell of a guest, which alone knows its vCPUs. The names are checked ones."""
+    return _options(names, "$workers", "$others", duration_s)
 
 
 @contextmanager

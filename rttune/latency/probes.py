@@ -1,29 +1,35 @@
 """The shell scripts that run a probe: on the host, in the throwaway guest, or over SSH.
 
 All speak one protocol. A line ``status`` on standard input asks for the figures so far, and hands
-the rest of that line to the shell function ``on_status``. Any other line, or the end of input,
-stops the probe, so it never outlives whoever started it.
+the rest of that line to the shell function ``on_status``. A line ``look`` asks where and how the
+probe's threads run. Any other line, or the end of input, stops the probe, so it never outlives
+whoever started it.
 """
 
 import math
+import shlex
 
 from rttune.facts.cpuset import CpuSet
 from rttune.latency.spikes.sieve import Sieve
 
 PRIORITY = 99
 INFO_MARK = "rttune-info"
+SEEN_MARK = "rttune-seen"
+PART_MARK = "rttune-part"
 EXIT_MARK = "rttune-exit"
+ROOT = ""  # of the /proc and /sys in which a script looks around
 _HISTOGRAM_US = 10_000
 
-# SIGUSR1 must reach the main thread, which is on a housekeeping CPU. Before the measuring thread
-# exists, it kills cyclictest. While the main thread blocks it, as it does during the last answer,
-# the kernel hands it to the measuring thread, which then ends without a word.
-_SUPERVISE = """\
-exec 3<&0 4>&1
+# SIGUSR1 must reach the main thread. Before all measuring threads exist, it kills cyclictest. While
+# the main thread blocks it, as it does during the last answer, the kernel hands it to a measuring
+# thread, which then ends without a word.
+# A message starts a new line, because cyclictest writes a status line and its end separately.
+_SUPERVISE = r"""exec 3<&0 4>&1
+cgroup= probes=
 on_status() { :; }
 may_ask() {
     set -- /proc/$probe/task/*
-    [ $# -ge 2 ] || return 1
+    [ $# -gt $threads ] || return 1
     while read -r key value rest; do
         case $key$value in
             State:[!S]) return 1 ;;
@@ -32,89 +38,194 @@ may_ask() {
     done </proc/$probe/status
     return 1
 }
-supervise() {
-    report=$1; shift
-    "$@" </dev/null 2>&4 3<&- &
-    probe=$!
-    (
-        while read -r word rest && [ "$word" = status ]; do
-            on_status "$rest"
-            [ $report = no ] || ! may_ask || kill -USR1 $probe
+look() {
+    part=0
+    for pid in $probes; do
+        for task in "$root"/proc/$pid/task/*; do
+            read -r stat <"$task/stat" || continue
+            locked=0 allowed=
+            while read -r key value rest; do
+                case $key in
+                    VmLck:) locked=$value ;;
+                    Cpus_allowed_list:) allowed=$value; break ;;
+                esac
+            done <"$task/status"
+            set -- ${stat##*) }
+            printf '\n%s\n' "$seen $part $pid ${task##*/} ${39} ${38} $locked $allowed"
         done
-        kill -TERM $probe
-    ) <&3 >/dev/null 2>&1 4>&- &
-    listener=$!
-    wait $probe
-    status=$?
+        part=$((part + 1))
+    done
+    printf '\n%s\n' "$seen all"
+}
+inside() {
+    [ -z "$cgroup" ] || echo 0 >"$cgroup/cgroup.procs" || exit
+    exec "$@"
+}
+attend() {
+    (
+        trap '' PIPE
+        while read -r word rest; do
+            case $word in
+                look) look >&4 ;;
+                status) on_status "$rest"; [ $1 = no ] || ! may_ask || kill -USR1 $probe ;;
+                *) break ;;
+            esac
+        done
+        kill -TERM $probes
+    ) <&3 >/dev/null 2>&1 &
+    listener=$! status=0
+    for pid in $probes; do wait $pid || status=$?; done
     kill $listener 2>/dev/null
     return $status
 }
+supervise() {
+    inside "$@" </dev/null 2>&4 3<&- &
+    probe=$! probes=$!
+    attend yes
+}
+"""
+
+# cyclictest would put the thread of a CPU that it may not use on another one, beside its own.
+_NARROW = """\
+usable= threads=0
+for n in $wanted; do
+    if ! command -v taskset >/dev/null || (inside taskset -c $n true) 2>/dev/null; then
+        usable="$usable $n" threads=$((threads + 1))
+    fi
+done
+[ -n "$usable" ] || threads=1 cgroup=
+cpu=$(echo $usable | tr ' ' ,)
+echo "{info} wanted=$(echo $wanted | tr ' ' ,)"
+echo "{info} cgroup=${{cgroup#"$root"}}"
 """
 
 # --default-system: without it cyclictest hides the idle states that it should expose.
+# A partition has no housekeeping CPU for the main thread.
 _CYCLICTEST = """\
 options=$(cyclictest --help 2>&1)
-set -- cyclictest -q -m -t $threads -d 0 {scheduling} -i {period} -D {seconds} -h {buckets} {options}
+set -- cyclictest -q -m -t $threads -d 0 {scheduling} -i {period} -D {seconds} -h {buckets} \
+{options}
 case $options in
     *--default-system*) set -- "$@" --default-system ;;
     *--laptop*) set -- "$@" --laptop ;;
 esac
 if [ -n "$cpu" ]; then
     set -- "$@" -a $cpu
-    case $options in *--mainaffinity*) set -- "$@" --mainaffinity=$others ;; esac
+    case $options in *--mainaffinity*)
+        [ -n "$cgroup" ] || set -- "$@" --mainaffinity=$others ;;
+    esac
     command -v taskset >/dev/null && set -- taskset -c $others,$cpu "$@"
 fi
 echo "{info} command=$*"
 """
 _REPORT = """\
-result=$(supervise yes "$@")
+result=$(supervise "$@")
 status=$?
-printf '%s\\n' "$result" | grep -v '^[0-9]*[[:space:]]*0*[[:space:]]*$'
+printf '%s\\n' "$result" | grep -v '^[0-9]*[0[:space:]]*$'
 """
 
+# Each of these tools measures one CPU, so each CPU gets a process, whose lines are numbered.
 # -T does not count the second of warm-up. The last of the -H buckets takes all later samples.
-_XENOMAI = """\
-# It reports whole seconds only, and a run of one ends just short of its first.
-set -- "$latency" -h -s -H {buckets} -p {period} -P {priority} -T $(({seconds} < 2 ? 2 : {seconds}))
-[ -z "$cpu" ] || set -- "$@" -c $cpu
-echo "{info} command=$*"
-supervise no "$@"
+# They report whole seconds only, and a run of one ends just short of its first.
+_CO_KERNEL = """\
+pipes=$(mktemp -d) part=0 relays=
+for n in ${{usable:-any}}; do
+    set -- "$tool"
+    [ $core = EVL ] || set -- "$@" -h -s -H {buckets}
+    set -- "$@" -p {period} -P {priority} -T $(({seconds} < 2 ? 2 : {seconds}))
+    if [ $n != any ]; then
+        set -- "$@" -c $n
+        command -v taskset >/dev/null && set -- taskset -c $others,$n "$@"
+    fi
+    mkfifo "$pipes/$part"
+    while IFS= read -r line; do printf '%s\\n' "{part} $part $line"; done <"$pipes/$part" &
+    relays="$relays $!"
+    exec 5>"$pipes/$part"
+    inside "$@" </dev/null >&5 2>&5 3<&- &
+    probes="$probes $!" part=$((part + 1)) commands="${{commands:+$commands & }}$*"
+    exec 5>&-
+done
+rm -r "$pipes"
+echo "{info} parts=$part"
+echo "{info} command=$commands"
+attend no
 status=$?
+wait $relays
+"""
+
+_FIND_TOOL = """\
+tool= commands=
+case $core in Xenomai) name=latency ;; EVL) name=latmus ;; *) name= ;; esac
+if [ -n "$name" ]; then
+    for place in /usr/xenomai/bin /usr/lib/xenomai/testsuite /usr/evl/bin /usr/local/bin; do
+        [ -n "$tool" ] || [ ! -x "$root$place/$name" ] || tool=$root$place/$name
+    done
+    [ -n "$tool" ] || tool=$(command -v $name)
+fi
 """
 
 _LOOK_AROUND = """\
 PATH=$PATH:/usr/local/sbin:/usr/sbin:/sbin
-cpus=/sys/devices/system/cpu
-list=$(cat $cpus/isolated 2>/dev/null)
-[ -n "$list" ] || list=$(cat $cpus/online)
-cpu=${{list##*[,-]}} others=0 threads=1
-[ "$cpu" != 0 ] || cpu=
-latency=
-if [ -d /proc/xenomai ]; then
-    for place in /usr/xenomai/bin /usr/lib/xenomai/testsuite /usr/bin /usr/local/bin; do
-        [ -n "$latency" ] || [ ! -x $place/latency ] || latency=$place/latency
-    done
-    [ -n "$latency" ] || latency=$(command -v latency)
-fi
+each() {{
+    for range in $(cat "$@" 2>/dev/null | tr , ' '); do seq ${{range%-*}} ${{range#*-}}; done
+}}
+cpus=$root/sys/devices/system/cpu
+wanted=$(each "$cpus/isolated")
+for folder in "$root"/sys/fs/cgroup/*/; do
+    if grep -qsx isolated "${{folder}}cpuset.cpus.partition"; then
+        cgroup=${{folder%/}}
+        wanted="$wanted $(each "$cgroup/cpuset.cpus.effective")"
+    fi
+done
+[ -n "$wanted" ] || wanted=$(each "$cpus/online" | grep -vx 0)
+wanted=$(printf '%s\\n' ${{wanted:-0}} | sort -nu)
+spare=$(each "$cpus/online" | grep -vxF "$wanted")
+others=$(echo ${{spare:-0}} | tr ' ' ,)
+core=
+[ ! -e "$root/sys/devices/virtual/evl" ] && [ ! -e "$root/dev/evl" ] || core=EVL
+[ ! -d "$root/proc/xenomai" ] || core=Xenomai
 virt=$(systemd-detect-virt --vm 2>/dev/null)
-[ -n "$virt" ] || ! grep -q 'QEMU TCG' /proc/cpuinfo || virt=qemu
-[ -n "$virt" ] || ! grep -qs kvm-clock /sys/devices/system/clocksource/*/available_* || virt=kvm
+[ -n "$virt" ] || ! grep -q 'QEMU TCG' "$root/proc/cpuinfo" || virt=qemu
+[ -n "$virt" ] || ! grep -qs kvm-clock "$root"/sys/devices/system/clocksource/*/avail* || virt=kvm
 echo "{info} kernel=$(uname -r)"
 echo "{info} virt=$virt"
-echo "{info} uuid=$(cat /sys/class/dmi/id/product_uuid 2>/dev/null)"
+echo "{info} core=$core"
+echo "{info} uuid=$(cat "$root/sys/class/dmi/id/product_uuid" 2>/dev/null)"
 """
 
+# The load is ended however the script ends, and by its own timeout after kill -9.
+_START_LOAD = """\
+load=
+if [ -n "$spare" ] && command -v stress-ng >/dev/null; then
+    workers=$(echo "$spare" | wc -l) scratch=$(mktemp -d /var/tmp/rttune-load-XXXXXX || mktemp -d)
+    (cd "$scratch" && exec stress-ng {options}) </dev/null >/dev/null 2>&1 3<&- 4>&- &
+    load=$!
+    end_load() {{ kill $load; wait $load; rm -rf "$scratch"; load=; }} 2>/dev/null
+    trap '[ -z "$load" ] || end_load' EXIT
+    trap exit HUP INT PIPE TERM
+    echo "{info} load=started"
+fi
+"""
+_END_LOAD = f"""\
+if [ -n "$load" ]; then
+    grep -qs '^State:.[^ZX]' /proc/$load/status || echo "{INFO_MARK} load=lost"
+    end_load
+fi
+"""
+_END = f'echo "{EXIT_MARK} $status"\n'
 
-def _whole(period_us: float) -> int:
+
+def whole_period(period_us: float) -> int:
     return max(1, round(period_us))
 
 
 def _filled(
     template: str, period_us: float, duration_s: float, fifo: bool = True, options: str = ""
 ) -> str:
-    period = _whole(period_us)
+    period = whole_period(period_us)
     return template.format(
         info=INFO_MARK,
+        part=PART_MARK,
         priority=PRIORITY,
         scheduling=f"-p {PRIORITY}" if fifo else "--policy=other",
         options=options,
@@ -122,6 +233,29 @@ def _filled(
         seconds=math.ceil(duration_s),
         # At least the period, so that every overflow is known to be an overrun.
         buckets=min(max(_HISTOGRAM_US, period + 1), 1_000_000),
+    )
+
+
+def _beginning() -> str:
+    return f"root={shlex.quote(ROOT)} seen={SEEN_MARK}\n{_SUPERVISE}"
+
+
+def _placed(cpus: CpuSet, others: CpuSet, cgroup: str | None) -> str:
+    wanted = " ".join(map(str, sorted(cpus)))
+    place = f"wanted='{wanted}' others={others} cgroup={shlex.quote(cgroup or '')}\n"
+    return place + _NARROW.format(info=INFO_MARK)
+
+
+def _best_probe(period_us: float, duration_s: float) -> str:
+    """The tool of the co-kernel ``$core`` if there is one, else cyclictest."""
+    co_kernel, cyclictest = (
+        _filled(part, period_us, duration_s) for part in (_CO_KERNEL, _CYCLICTEST)
+    )
+    return (
+        f'{_FIND_TOOL}if [ -n "$tool" ]; then\n{co_kernel}'
+        f"elif command -v cyclictest >/dev/null; then\n{cyclictest}{_REPORT}"
+        'else\necho "it lacks ${name:-cyclictest}, of the package ${core:-rt-tests}"\n'
+        "status=127\nfi\n"
     )
 
 
@@ -133,25 +267,31 @@ def cyclictest_script(
     fifo: bool = True,
     sieve: Sieve | None = None,
     preamble: str = "",
+    cgroup: str | None = None,
 ) -> str:
-    """Measure each of ``cpus``, or anywhere if there are none. All else happens on ``others``."""
-    place = f"cpu={cpus if cpus else ''} threads={len(cpus) or 1} others={others}\n"
+    """Measure each of ``cpus``, or anywhere if there are none. All else happens on ``others``.
+
+    The probe alone joins ``cgroup``, the folder of the partition that owns ``cpus``.
+    """
     probe = _filled(_CYCLICTEST, period_us, duration_s, fifo, sieve.options if sieve else "")
     if sieve:
-        probe += f'supervise yes "$@" | {sieve.command(_whole(period_us))}\nstatus=$?\n'
+        probe += f'supervise "$@" | {sieve.command(whole_period(period_us))}\nstatus=$?\n'
     else:
         probe += _REPORT
-    return f'{_SUPERVISE}{preamble}{place}{probe}echo "{EXIT_MARK} $status"\n'
+    return f"{_beginning()}{preamble}{_placed(cpus, others, cgroup)}{probe}{_END}"
 
 
-def remote_script(period_us: float, duration_s: float) -> str:
-    """For a guest we know nothing about: Xenomai's latency if it has one, on its last CPU."""
-    look, xenomai, cyclictest = (
-        _filled(part, period_us, duration_s) for part in (_LOOK_AROUND, _XENOMAI, _CYCLICTEST)
-    )
-    return (
-        f'{_SUPERVISE}{look}if [ -n "$latency" ]; then\n{xenomai}'
-        f"elif command -v cyclictest >/dev/null; then\n{cyclictest}{_REPORT}"
-        "else\necho 'it has neither the latency of Xenomai nor cyclictest (package rt-tests)'\n"
-        f'status=127\nfi\necho "{EXIT_MARK} $status"\n'
-    )
+def co_kernel_script(
+    core: str, period_us: float, duration_s: float, cpus: CpuSet, others: CpuSet, cgroup: str | None
+) -> str:
+    probe = _best_probe(period_us, duration_s)
+    return f"{_beginning()}core={core}\n{_placed(cpus, others, cgroup)}{probe}{_END}"
+
+
+def remote_script(period_us: float, duration_s: float, load: str = "") -> str:
+    """For a guest we know nothing about. ``load`` may use ``$workers`` and ``$others``."""
+    look, narrow = (_filled(part, period_us, duration_s) for part in (_LOOK_AROUND, _NARROW))
+    probe = _best_probe(period_us, duration_s)
+    if load:
+        probe = _START_LOAD.format(info=INFO_MARK, options=load) + probe + _END_LOAD
+    return f"{_beginning()}{look}{narrow}{probe}{_END}"

@@ -4,14 +4,15 @@ import os
 import shlex
 import signal
 import subprocess
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from typing import Any, Literal, NamedTuple
 
 from rttune.errors import RttuneError
 from rttune.facts.cpuset import CpuSet
 from rttune.host import children
-from rttune.latency import probes
+from rttune.host.commands import SYSTEM_PATH
+from rttune.latency import loads, probes
 from rttune.latency.run import Setup
 from rttune.latency.spikes.sieve import Sieve
 
@@ -60,18 +61,25 @@ def running(process: "subprocess.Popen[bytes]", setup: Setup) -> Iterator[Starte
 
 
 def on_host(
-    place: Placement, fifo: bool = True, sieve: Sieve | None = None
+    place: Placement,
+    fifo: bool = True,
+    sieve: Sieve | None = None,
+    cgroup: str | None = None,
+    co_kernel: str | None = None,
 ) -> AbstractContextManager[Started]:
-    folder = os.path.dirname(children.find_program("cyclictest"))
-    cpus = CpuSet(sorted(place.cpus)[-1:])
-    script = probes.cyclictest_script(
-        place.period_us, place.duration_s, cpus, place.housekeeping, fifo, sieve
-    )
-    environment = {"PATH": f"{folder}:{os.environ.get('PATH', os.defpath)}", "LC_ALL": "C"}
+    """``cgroup`` is the folder of the partition that owns the CPUs to measure."""
+    path = os.environ.get("PATH", os.defpath)
+    terms = place.period_us, place.duration_s, place.cpus, place.housekeeping
+    if co_kernel:
+        script, path = probes.co_kernel_script(co_kernel, *terms, cgroup), f"{path}:{SYSTEM_PATH}"
+    else:
+        script = probes.cyclictest_script(*terms, fifo, sieve, cgroup=cgroup)
+        path = f"{os.path.dirname(children.find_program('cyclictest'))}:{path}"
+    environment = {"PATH": path, "LC_ALL": "C"}
     process = children.spawn(
         ["/bin/sh", "-c", script], place.housekeeping, env=environment, **_PIPES
     )
-    return running(process, Setup("host", place.duration_s, cpu=place.cpu, fifo=fifo))
+    return running(process, Setup("host", place.duration_s, fifo=fifo))
 
 
 def on_signals(action: signal.Handlers) -> None:
@@ -79,12 +87,15 @@ def on_signals(action: signal.Handlers) -> None:
         signal.signal(number, action)
 
 
-def over_ssh(place: Placement, target: str) -> AbstractContextManager[Started]:
+def over_ssh(
+    place: Placement, target: str, load: Sequence[str] = ()
+) -> AbstractContextManager[Started]:
     if target.startswith("-") or not target.strip():
         raise RttuneError(
             f"'{target}' is not an SSH target.", "Give USER@HOST or ssh://USER@HOST:PORT."
         )
-    script = probes.remote_script(place.period_us, place.duration_s)
+    stress = loads.guest_options(load, place.duration_s) if load else ""
+    script = probes.remote_script(place.period_us, place.duration_s, stress)
     options = ["-T", "-o", "ConnectTimeout=20", "-o", "LogLevel=ERROR"]
     process = children.spawn(
         [children.find_program("ssh"), *options, target, f"sh -c {shlex.quote(script)}"],

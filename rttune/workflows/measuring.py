@@ -1,25 +1,29 @@
 """A latency run from start to end: guard, audit, load, probe, store."""
 
 import os
+import re
 from collections.abc import Callable, Mapping
 from contextlib import AbstractContextManager, nullcontext, suppress
 from datetime import datetime, timezone
 from functools import partial
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 from rttune.audit.rule import Case
 from rttune.audit.workload import occupants
 from rttune.errors import RttuneError
 from rttune.facts import machine
 from rttune.facts.cpuset import CpuSet
+from rttune.facts.cpusets import shares
+from rttune.facts.kernel_features import co_kernel
 from rttune.facts.qemu import command, running_vms, vm_uuid
 from rttune.facts.tracing import traces
 from rttune.host.base import NoEvidence
 from rttune.host.children import find_program
 from rttune.host.invocation import same_command_as_root
-from rttune.latency import firmware_target, guest_target, loads, targets
-from rttune.latency.following import CUT_SHORT, Watch, follow
-from rttune.latency.run import Run, Target
+from rttune.host.live import LiveHost
+from rttune.latency import claims, firmware_target, guest_target, loads, targets
+from rttune.latency.following import CUT_SHORT, Followed, Watch, follow
+from rttune.latency.run import Measurement, Run, Target
 from rttune.latency.spikes.inquiry import TRACED, Inquiry, check_tracing, inquiring
 from rttune.latency.spikes.sieve import Sieve
 from rttune.latency.targets import Accel, Placement, Started
@@ -46,6 +50,7 @@ class Request(NamedTuple):
     tuned_guest: bool = True  # False: not pinned, no FIFO, ordinary memory
     fifo: bool = True  # False: the probe on the host runs under normal scheduling
     on_realtime: bool = True  # False: the probe on the host runs among the housekeeping CPUs
+    every_cpu: bool = True  # False: only the highest real-time CPU
     stored: bool = True  # False: neither audited nor stored, for a caller that keeps its own
     explain_spikes: bool = False
 
@@ -63,7 +68,7 @@ def measure(
     refuse_if_occupied(case, request)
     loads.check_loads(request.load)
     place = Placement(
-        case.cpus.realtime if request.on_realtime else CpuSet(),
+        _cpus_to_measure(case, request),
         case.cpus.refuge or case.cpus.online,
         request.period_us or case.profile.period_us,
         request.duration_s,
@@ -85,21 +90,25 @@ def measure(
         load_held = loaded()
     if request.target == "ssh":
         started = targets.with_remote_facts(started, followed.info)
-    caveats = [*started.caveats, *_host_caveats(case, request)]
+        started = started._replace(host_cpus=_pinning_behind_ssh(case, followed.info))
+    started, measurement = _read_back(case, request, place, started, followed)
+    caveats = _host_caveats(case, request)
     if followed.cut_short:
         lasted, asked = followed.measurement.duration_s, format_duration(place.duration_s * 1e6)
         caveats.append(f"{CUT_SHORT} after {lasted:g} s of {asked}: {followed.cut_short}.")
-    if not load_held:
+    caveats += started.caveats
+    if not load_held or followed.info.get("load") == "lost":
         caveats.append(loads.LOAD_LOST)
     if inquiry:
         caveats.append(TRACED)
     setup = started.setup._replace(
         load=request.load,
+        load_in=_load_places(request, followed.info),
         command=followed.info.get("command", started.setup.command),
         vm_name=_vm_behind_ssh(case, followed.info) if request.target == "ssh" else None,
     )
     run = Run(
-        followed.measurement,
+        measurement,
         budget_us,
         percentile=None if request.target == "hw" else case.profile.percentile,
         label=request.label,
@@ -116,6 +125,53 @@ def measure(
     except RttuneError as error:
         watch.say(f"The run was not stored: {error}")
         return run
+
+
+def _cpus_to_measure(case: Case, request: Request) -> CpuSet:
+    cpus = case.cpus.realtime if request.on_realtime else CpuSet()
+    # A trace follows one CPU.
+    return cpus if request.every_cpu and not request.explain_spikes else CpuSet(sorted(cpus)[-1:])
+
+
+def _read_back(
+    case: Case, request: Request, place: Placement, started: Started, followed: Followed
+) -> tuple[Started, Measurement]:
+    """Replace what was asked for by what was seen."""
+    if request.target == "hw":
+        return started, followed.measurement
+    if request.target == "host":
+        shown, core = claims.on_host(followed, place.cpus, request.fifo), _co_kernel(case)
+    else:
+        shown, core = claims.in_guest(followed, started.host_cpus), followed.info.get("core")
+    setup = started.setup._replace(cpu=shown.highest_cpu, fifo=started.setup.fifo and shown.fifo)
+    caveats = (*started.caveats, *shown.caveats, *claims.co_kernel_caveats(core, shown.measurement))
+    return started._replace(setup=setup, caveats=caveats), shown.measurement
+
+
+def _load_places(request: Request, info: Mapping[str, str]) -> tuple[Literal["host", "guest"], ...]:
+    if not request.load:
+        return ()
+    return ("host", "guest") if "load" in info else ("host",)
+
+
+def _co_kernel(case: Case) -> str | None:
+    with suppress(NoEvidence):
+        if stated := co_kernel(case.facts):
+            return stated.value
+    return "EVL" if case.facts.host.peek_dir("/dev/evl") else None
+
+
+def _on_host(
+    case: Case, request: Request, place: Placement, sieve: Sieve | None
+) -> Callable[[], AbstractContextManager[Started]]:
+    cgroup, host = None, case.facts.host
+    if place.cpus and isinstance(host, LiveHost):
+        # A process is in one cpuset, so CPUs with another owner go unmeasured.
+        share = max(shares(case.facts, place.cpus), key=lambda share: len(share.cpus))
+        place, cgroup = place._replace(cpus=share.cpus), share.cgroup and host.root + share.cgroup
+    # A co-kernel's tool neither times its spikes nor runs under normal scheduling.
+    core = _co_kernel(case) if request.fifo and not sieve else None
+    return partial(targets.on_host, place, request.fifo, sieve, cgroup, core)
 
 
 def _tracer(
@@ -162,9 +218,9 @@ def _starter(
         accel, tuned = request.accel, request.tuned_guest
         return partial(guest_target.in_throwaway_guest, place, kernel, accel, watch, tuned, sieve)
     if request.target == "ssh":
-        return partial(targets.over_ssh, place, request.ssh_target)
+        return partial(targets.over_ssh, place, request.ssh_target, request.load)
     if request.target == "host":
-        return partial(targets.on_host, place, request.fifo, sieve)
+        return _on_host(case, request, place, sieve)
     if machine.user_id(case.facts) != 0:
         raise RttuneError("hwlatdetect needs root.", f"Run: {same_command_as_root()}")
     with suppress(NoEvidence):
@@ -212,6 +268,20 @@ def _vm_behind_ssh(case: Case, guest: Mapping[str, str]) -> str | None:
                 certain.append(name)
     names = certain or possible
     return case.profile.vm_name if case.profile.vm_name in names else " or ".join(names) or None
+
+
+def _pinning_behind_ssh(case: Case, guest: Mapping[str, str]) -> dict[int, int]:
+    """The host CPU of each pinned vCPU, if the guest's UUID is that of one VM of this host."""
+    told = guest.get("uuid", "").lower()
+    with suppress(NoEvidence):
+        vms = [vm for vm in running_vms(case.facts) if vm_uuid(case.facts, vm.pid) == told]
+        if len(vms) == 1:
+            return {
+                int(number[1]): min(task.allowed)
+                for task in vms[0].vcpus
+                if (number := re.match(r"CPU (\d+)/", task.name)) and len(task.allowed) == 1
+            }
+    return {}
 
 
 def _host_caveats(case: Case, request: Request) -> list[str]:

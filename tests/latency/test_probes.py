@@ -23,7 +23,7 @@ time.sleep(60)
 @pytest.mark.parametrize(("mask", "heard"), [("[]", "asked"), ("[signal.SIGUSR1]", "not asked")])
 def test_a_request_never_falls_to_the_measuring_thread(tmp_path, monkeypatch, mask, heard):
     Programs(tmp_path, monkeypatch).add("cyclictest", CYCLICTEST.replace("MASK", mask))
-    command = ["sh", "-c", cyclictest_script(100, 60, None, CpuSet({0}))]
+    command = ["sh", "-c", cyclictest_script(100, 60, CpuSet(), CpuSet({0}))]
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
     with subprocess.Popen(command, text=True, **pipes) as script:
         while script.stdout.readline() not in ("ready\n", ""):

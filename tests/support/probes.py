@@ -3,22 +3,62 @@
 import os
 import sys
 
+from rttune.latency import probes
+
+# A box's CPUs are not this machine's, so a stand-in shows its threads in a /proc of its own.
+_SHOW = """
+def option(name, default=None):
+    return sys.argv[sys.argv.index(name) + 1] if name in sys.argv else default
+def show(number, cpus, priority, locked_kb=4096):
+    pid = os.getpid()
+    task = f"{os.path.dirname(__file__)}/../probed/proc/{pid}/task/{pid + number}"
+    os.makedirs(task, exist_ok=True)
+    for name, text in (
+        ("status", f"VmLck:\\t{locked_kb} kB\\nCpus_allowed_list:\\t{cpus}\\n"),
+        ("stat", f"1 (a) b) S {'0 ' * 36}{priority} {int(priority > 0)} 0\\n"),
+    ):
+        with open(f"{task}/{name}", "w") as file:
+            file.write(text)
+"""
 CYCLICTEST = """
 if "--help" in sys.argv:
     sys.exit(print("--default-system --mainaffinity"))
+cpus = option("-a", "0-1").split(",")
 def status(*_):
-    print("T: 0 (  9) P:99 I:100 C:   1000 Min:  3 Act:  4 Avg:  3 Max:  20", file=sys.stderr)
+    for n in range(len(cpus)):
+        row = f"T: {n} (  9) P:99 I:100 C:   1000 Min:  3 Act:  4 Avg:  3 Max:  20"
+        print(row, file=sys.stderr)
 signal.signal(signal.SIGUSR1, status)
 stop = threading.Event()
 signal.signal(signal.SIGTERM, lambda *_: stop.set())
-threading.Thread(target=time.sleep, args=[1000], daemon=True).start()
-stop.wait(int(sys.argv[sys.argv.index("-D") + 1]))
+show(0, "0", 0)
+for n, cpu in enumerate(cpus):
+    show(n + 1, cpu, int(option("-p", 0)))
+    threading.Thread(target=time.sleep, args=[1000], daemon=True).start()
+stopped = stop.wait(int(sys.argv[sys.argv.index("-D") + 1]))
 signal.signal(signal.SIGUSR1, signal.SIG_IGN)
+total = 1000 if stopped else int(option("-D")) * 1000000 // int(option("-i"))
+counts = {4: total * 99 // 1000, 20: 1}
+counts[3] = total - sum(counts.values())
+def row(head, figure):
+    print(head, *[figure] * len(cpus))
 print("# Histogram")
 for us in range(30):
-    print(f"{us:06} {({3: 900, 4: 99, 20: 1}).get(us, 0):06}")
-print("# Total: 000001000\\n# Min Latencies: 00003\\n# Avg Latencies: 00003")
-print("# Max Latencies: 00020\\n# Histogram Overflows: 00000")
+    row(f"{us:06}", f"{counts.get(us, 0):06}")
+row("# Total:", f"{total:09}")
+row("# Min Latencies:", "00003")
+row("# Avg Latencies:", "00003")
+row("# Max Latencies:", "00020")
+row("# Histogram Overflows:", "00000")
+"""
+LATENCY = """
+show(0, "0", 0)
+show(1, option("-c", "0-1"), int(option("-P")))
+print("== Sampling period: 100 us")
+print("RTH|----lat min|----lat avg|----lat max|-overrun|---msw|---lat best|--lat worst")
+print("RTD|      2.614|      4.779|     17.134|       0|     0|      2.614|     17.134", flush=True)
+time.sleep(1)
+print("RTS|      2.614|      4.779|     17.134|       0|     0|    00:00:01/00:00:01")
 """
 # Samples of 200 and 93 us, which were due at 1 s and 5 ms later.
 SPIKING_CYCLICTEST = (
@@ -38,13 +78,7 @@ _STAND_INS = {
     "taskset": "os.execvp(sys.argv[3], sys.argv[3:])",
     "ssh": "os.execlp('sh', 'sh', '-c', sys.argv[-1])",
     "stress-ng": "print('cpu memcpy vm') if '--stressors' in sys.argv else time.sleep(600)",
-    "latency": """
-print("== Sampling period: 100 us")
-print("RTH|----lat min|----lat avg|----lat max|-overrun|---msw|---lat best|--lat worst")
-print("RTD|      2.614|      4.779|     17.134|       0|     0|      2.614|     17.134", flush=True)
-time.sleep(1)
-print("RTS|      2.614|      4.779|     17.134|       0|     0|    00:00:01/00:00:01")
-""",
+    "latency": LATENCY,
     "hwlatdetect": """
 print("hwlatdetect:  test duration 1 seconds\\nStarting test")
 print("ts: 1700000000.1, inner:22, outer:13, cpu:1")
@@ -62,15 +96,25 @@ class Programs:
         monkeypatch.setenv("RTTUNE_STATE_DIR", str(tmp_path / "state"))
         # The CPUs of a box are not this machine's.
         monkeypatch.setattr(os, "sched_setaffinity", lambda pid, cpus: None)
+        self.root = tmp_path / "probed"
+        monkeypatch.setattr(probes, "ROOT", str(self.root))
+        self.write("/sys/devices/system/cpu/online", "0-1")
+        self.write("/proc/cpuinfo", "")
         for name, code in _STAND_INS.items():
             self.add(name, code)
 
     def add(self, name, code):
         (self.folder / name).write_text(
             f"#!{sys.executable} -S\nimport os, signal, sys, threading, time\n"
-            f"open(__file__ + '.arguments', 'w').write(' '.join(sys.argv[1:]))\n{code}"
+            f"open(__file__ + '.arguments', 'w').write(' '.join(sys.argv[1:]))\n{_SHOW}{code}"
         )
         (self.folder / name).chmod(0o755)
+
+    def write(self, path, text):
+        """A file of the machine in which the probe's script looks around."""
+        file = self.root / path.lstrip("/")
+        file.parent.mkdir(parents=True, exist_ok=True)
+        file.write_text(f"{text}\n")
 
     def arguments(self, name):
         return (self.folder / f"{name}.arguments").read_text()

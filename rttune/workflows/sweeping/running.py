@@ -163,6 +163,7 @@ class Sweeper:
             force=True,  # the guard ran before the load started
             fifo=step.series != "normal",
             on_realtime=step.series == "isolated",
+            every_cpu=False,
             stored=False,
         )
         try:

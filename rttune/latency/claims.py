@@ -1,0 +1,90 @@
+"""What a run may claim: only that which was read back from its probe."""
+
+import math
+from collections.abc import Mapping
+from contextlib import suppress
+from typing import NamedTuple
+
+from rttune.facts.cpuset import CpuSet, parse_list
+from rttune.latency import probes
+from rttune.latency.following import Followed
+from rttune.latency.run import Measurement
+from rttune.latency.sightings import Seen
+
+# The first and the last period of a run may each fall outside it.
+_EDGE_PERIODS = 2
+_OWN_TOOLS = {"Xenomai": "latency", "EVL": "latmus"}
+
+
+class Claims(NamedTuple):
+    measurement: Measurement  # with a row for each thread that took samples
+    fifo: bool
+    caveats: tuple[str, ...]
+
+    @property
+    def highest_cpu(self) -> int | None:
+        return max((row.cpu for row in self.measurement.cpus if row.cpu is not None), default=None)
+
+
+def on_host(followed: Followed, wanted: CpuSet, needs_fifo: bool) -> Claims:
+    return _claims(followed, wanted, needs_fifo, None)
+
+
+def in_guest(followed: Followed, host_cpus: Mapping[int, int]) -> Claims:
+    wanted = CpuSet()
+    with suppress(ValueError):
+        wanted = parse_list(followed.info.get("wanted", ""))
+    return _claims(followed, wanted, True, host_cpus)
+
+
+def _claims(
+    followed: Followed, wanted: CpuSet, needs_fifo: bool, host_cpus: Mapping[int, int] | None
+) -> Claims:
+    measurement, seen = followed.measurement, followed.seen
+    # Unless every thread was seen, nobody knows which figures are whose.
+    if not seen or len(seen) != len(measurement.threads):
+        seen = (Seen(),) * max(1, len(measurement.threads))
+    rows, shown = [], set()
+    for row, thread in zip(measurement.threads, seen, strict=False):
+        if row.samples == 0:
+            continue
+        cpu = thread.cpu if thread.cpu in wanted else None
+        shown.add(cpu)
+        if host_cpus is None or cpu is None:
+            rows.append(row._replace(cpu=cpu))
+        else:
+            rows.append(row._replace(cpu=host_cpus.get(cpu), vcpu=cpu))
+    fifo = all(thread.fifo_priority == probes.PRIORITY for thread in seen)
+    caveats = []
+    if missing := wanted - shown:
+        caveats.append(
+            f"The probe was not seen measuring {'CPU' if host_cpus is None else 'vCPU'} {missing}. "
+            "A cpuset may keep it out, as AllowedCPUs= or another partition does."
+        )
+    if needs_fifo and not fifo:
+        caveats.append(f"The probe was not seen to run at FIFO {probes.PRIORITY} throughout.")
+    if not all(thread.locked for thread in seen):
+        caveats.append("The probe's memory was not seen to be locked.")
+    skipped = max(measurement.skipped_periods, _periods_without_sample(followed))
+    measurement = measurement._replace(cpus=tuple(rows), skipped_periods=skipped)
+    return Claims(measurement, fifo, tuple(caveats))
+
+
+def _periods_without_sample(followed: Followed) -> int:
+    """Only a whole run of cyclictest has a length that is known to the period."""
+    measurement = followed.measurement
+    if followed.cut_short or measurement.tool != "cyclictest":
+        return 0
+    period_us = probes.whole_period(measurement.period_us or 0)
+    due = math.ceil(measurement.duration_s or 0) * 1_000_000 // period_us
+    lacking = (due - row.samples for row in measurement.threads if row.samples is not None)
+    return sum(periods for periods in lacking if periods > _EDGE_PERIODS)
+
+
+def co_kernel_caveats(core: str | None, measurement: Measurement) -> list[str]:
+    if core not in _OWN_TOOLS or measurement.tool != "cyclictest":
+        return []
+    return [
+        f"This kernel runs {core}, which cyclictest never enters. "
+        f"Only a plain run with its own tool counts, which needs '{_OWN_TOOLS[core]}' installed."
+    ]
