@@ -11,8 +11,8 @@ from rttune.latency.following import Followed
 from rttune.latency.run import Measurement
 from rttune.latency.sightings import Seen
 
-# The first and the last period of a run may each fall outside it.
-_EDGE_PERIODS = 2
+# cyclictest starts its threads in turn, and ends them all when the first has had its time.
+_START_UP_US = 500_000
 _OWN_TOOLS = {"Xenomai": "latency", "EVL": "latmus"}
 
 
@@ -65,20 +65,30 @@ def _claims(
         caveats.append(f"The probe was not seen to run at FIFO {probes.PRIORITY} throughout.")
     if not all(thread.locked for thread in seen):
         caveats.append("The probe's memory was not seen to be locked.")
-    skipped = max(measurement.skipped_periods, _periods_without_sample(followed))
+    skipped, absent_s = _time_without_sample(followed)
+    if absent_s:
+        caveats.append(f"A thread of the probe took no sample for {absent_s:g} s of the run.")
+    skipped = max(skipped, measurement.skipped_periods)
     measurement = measurement._replace(cpus=tuple(rows), skipped_periods=skipped)
     return Claims(measurement, fifo, tuple(caveats))
 
 
-def _periods_without_sample(followed: Followed) -> int:
-    """Only a whole run of cyclictest has a length that is known to the period."""
+def _time_without_sample(followed: Followed) -> tuple[int, float]:
+    """The periods that were skipped, and the longest absence that no late sample explains."""
     measurement = followed.measurement
+    # Only a whole run of cyclictest has a length that is known to the period.
     if followed.cut_short or measurement.tool != "cyclictest":
-        return 0
+        return 0, 0
     period_us = probes.whole_period(measurement.period_us or 0)
     due = math.ceil(measurement.duration_s or 0) * 1_000_000 // period_us
-    lacking = (due - row.samples for row in measurement.threads if row.samples is not None)
-    return sum(periods for periods in lacking if periods > _EDGE_PERIODS)
+    skipped, absent_us = 0, 0
+    for row in measurement.threads:
+        lacking = 0 if row.samples is None else max(0, due - row.samples)
+        if row.max_us >= period_us:
+            skipped += lacking
+        elif lacking * period_us > max(_START_UP_US, period_us):
+            absent_us = max(absent_us, lacking * period_us)
+    return skipped, round(absent_us / 1e6, 1)
 
 
 def co_kernel_caveats(core: str | None, measurement: Measurement) -> list[str]:

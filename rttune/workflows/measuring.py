@@ -157,7 +157,7 @@ def _load_places(request: Request, info: Mapping[str, str]) -> tuple[Literal["ho
 def _co_kernel(case: Case) -> str | None:
     with suppress(NoEvidence):
         if stated := co_kernel(case.facts):
-            return stated.value
+            return stated.text
     return "EVL" if case.facts.host.peek_dir("/dev/evl") else None
 
 

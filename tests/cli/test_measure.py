@@ -33,9 +33,9 @@ def measure(box, *arguments):
 def test_a_host_run_is_scored_and_stored_with_its_label_setup_and_audit(box, programs):
     result, document = measure(box, "host", "--label", "tuned", "--profile", "bare-metal")
     assert (result.exit_code, document["verdict"], document["representative"]) == (0, "pass", True)
-    assert (document["max_us"], document["samples"], document["score"]) == (20, 1000, 96.2)
+    assert (document["max_us"], document["samples"], document["score"]) == (20, 2000, 96.2)
     assert programs.arguments("cyclictest").endswith(
-        "-p 99 -i 1000 -D 1 -h 10000 --default-system -a 7 --mainaffinity=0-2,4-6"
+        "-p 99 -i 1000 -D 1 -h 10000 --default-system -a 3,7 --mainaffinity=0-2,4-6"
     )
     (stored,) = stored_runs()
     assert (stored.label, stored.setup.cpu, len(stored.audit["checks"])) == ("tuned", 7, 83)
@@ -100,7 +100,7 @@ def test_a_stopped_run_is_kept_as_cut_short(box, programs):
     seen = []
     watch = Watch(seen.append, cancelled=lambda: any(progress.worst_us for progress in seen))
     done = measuring.measure(open_subject(box.host()), measuring.Request("host", 600), watch)
-    assert (seen[-1].worst_us, done.measurement.samples, done.representative) == (20, 1000, False)
+    assert (seen[-1].worst_us, done.measurement.samples, done.representative) == (20, 2000, False)
     assert "cut short" in stored_runs()[0].caveats[0]
 
 
@@ -116,7 +116,7 @@ def test_a_probe_that_answers_but_never_ends_is_stopped(box, programs, monkeypat
     monkeypatch.setattr(following, "SILENCE_LIMIT_S", 2)
     programs.add("cyclictest", CYCLICTEST.replace("stop.wait(int", "stop.wait(600 * int"))
     done = measuring.measure(open_subject(box.host()), measuring.Request("host", 1), Watch())
-    assert (done.measurement.samples, "did not end in time" in done.caveats[0]) == (1000, True)
+    assert (done.measurement.samples, "did not end in time" in done.caveats[0]) == (2000, True)
 
 
 @pytest.mark.parametrize(("virtualisation", "representative"), [("kvm", True), ("qemu", False)])
@@ -128,10 +128,11 @@ def test_over_ssh_cyclictest_runs_in_the_users_guest(box, programs, virtualisati
     assert stored_runs()[0].setup.guest_kernel == os.uname().release
 
 
-def test_over_ssh_xenomai_is_preferred(box, programs, tmp_path):
-    programs.add(
-        "ssh", f"os.execlp('sh', 'sh', '-c', sys.argv[-1].replace('/proc/xenomai', '{tmp_path}'))"
-    )
+def test_over_ssh_xenomai_is_preferred(
+    box,
+    programs,
+):
+    programs.write("/proc/xenomai/version", "3.2")
     _, document = measure(box, "guest", "--ssh", "plc1")
     assert (document["tool"], document["max_us"], document["overruns"]) == (
         "xenomai-latency",

@@ -1,0 +1,154 @@
+"""A run claims only what was read back from its probe."""
+
+import os
+
+import psutil
+import pytest
+
+from rttune.latency.following import Watch
+from rttune.workflows import measuring
+from rttune.workflows.subject import open_subject
+from tests.support.probes import CYCLICTEST, LATENCY, Programs
+from tests.support.vms import add_vm
+
+SHOW = 'show(n + 1, cpu, int(option("-p", 0)))'
+UUID = "0f1e2d3c-4b5a-6978-8796-a5b4c3d2e1f0"
+
+
+@pytest.fixture
+def programs(tmp_path, monkeypatch):
+    return Programs(tmp_path, monkeypatch)
+
+
+def measure(box, target="host", duration_s=1, **request):
+    request = measuring.Request(target, duration_s, ssh_target="plc1", **request)
+    return measuring.measure(open_subject(box.host()), request, Watch())
+
+
+def cpus(run):
+    return [row.cpu for row in run.measurement.cpus]
+
+
+def test_each_real_time_cpu_has_its_own_row(box, programs):
+    late = CYCLICTEST.replace(
+        'row("# Max Latencies:", "00020")', 'print("# Max Latencies: 00020 00004")'
+    )
+    programs.add("cyclictest", late)
+    run = measure(box)
+    assert [(row.cpu, row.max_us) for row in run.measurement.cpus] == [(3, 20), (7, 4)]
+    assert (run.setup.cpu, run.setup.fifo, run.caveats) == (7, True, ())
+
+
+@pytest.mark.parametrize(
+    ("shown", "claimed", "fifo", "caveat"),
+    [
+        ('show(n + 1, "0-2" if cpu == "7" else cpu, 99)', [3, None], True, "measuring CPU 7."),
+        ('show(n + 1, "3", 99)', [3, 3], True, "measuring CPU 7."),
+        ("show(n + 1, cpu, 99 * n)", [3, 7], False, "FIFO 99"),
+        ("show(n + 1, cpu, 99, locked_kb=0)", [3, 7], True, "locked"),
+        ("pass", [None, None], False, "measuring CPU 3,7."),
+        (
+            f"{SHOW}; threading.Timer(0.6, show, [2, '0-2', 99]).start()",
+            [3, None],
+            True,
+            "measuring CPU 7.",
+        ),
+    ],
+    ids=["unpinned", "doubled", "ordinary", "unlocked", "unseen", "moved"],
+)
+def test_what_was_not_seen_is_not_claimed(box, programs, shown, claimed, fifo, caveat):
+    programs.add("cyclictest", CYCLICTEST.replace(SHOW, shown))
+    run = measure(box)
+    assert (cpus(run), run.setup.fifo, run.representative) == (claimed, fifo, False)
+    assert caveat in run.caveats[0]
+
+
+def test_a_cpu_that_a_cpuset_excludes_gets_no_thread(box, programs):
+    programs.add(
+        "taskset", "sys.argv[2] == '7' and sys.exit(1)\nos.execvp(sys.argv[3], sys.argv[3:])"
+    )
+    run = measure(box)
+    assert (cpus(run), run.setup.cpu, run.representative) == ([3], 3, False)
+    assert "-t 1 " in programs.arguments("cyclictest")
+
+
+@pytest.mark.parametrize(
+    ("worst", "skipped", "absent"), [("90000", 18000, False), ("00020", 0, True)]
+)
+def test_samples_are_held_against_the_duration(box, programs, worst, skipped, absent):
+    stalled = CYCLICTEST.replace("1000 if stopped", "1000 if True")
+    programs.add("cyclictest", stalled.replace('"00020"', f'"{worst}"'))
+    run = measure(box)
+    assert run.measurement.skipped_periods == skipped
+    assert any("no sample for 0.9 s" in caveat for caveat in run.caveats) == absent
+
+
+def test_a_thread_that_started_a_little_late_has_skipped_nothing(box, programs):
+    programs.add("cyclictest", CYCLICTEST.replace('int(option("-i"))', 'int(option("-i")) - 50'))
+    run = measure(box)
+    assert (run.measurement.skipped_periods, run.caveats) == (0, ())
+
+
+@pytest.mark.parametrize(("state", "joined"), [("isolated", "0\n"), ("member", "")])
+def test_the_probe_joins_a_partition_but_no_other_cpuset(box, programs, state, joined):
+    box.write("/sys/fs/cgroup/rt/cpuset.cpus.partition", state)
+    box.write("/sys/fs/cgroup/rt/cpuset.cpus.effective", "3,7")
+    members = box.root / "sys/fs/cgroup/rt/cgroup.procs"
+    members.write_text("")
+    assert (cpus(measure(box)), members.read_text()) == ([3, 7], joined)
+    assert ("--mainaffinity" in programs.arguments("cyclictest")) == (not joined)
+
+
+@pytest.mark.parametrize(("isolated", "vcpus"), [("", [1, 2, 3]), ("2-3", [2, 3])])
+def test_over_ssh_every_real_time_vcpu_is_measured(box, programs, isolated, vcpus):
+    programs.write("/sys/devices/system/cpu/online", "0-3")
+    programs.write("/sys/devices/system/cpu/isolated", isolated)
+    rows = measure(box, "ssh").measurement.cpus
+    assert [(row.vcpu, row.cpu) for row in rows] == [(vcpu, None) for vcpu in vcpus]
+
+
+@pytest.mark.parametrize(("uuid", "cpu"), [(UUID, 7), ("", None)])
+def test_over_ssh_a_host_cpu_is_claimed_only_for_an_identified_vm(box, programs, uuid, cpu):
+    add_vm(box)
+    (cmdline,) = (file for file in box.root.glob("proc/*/cmdline") if "plc1" in file.read_text())
+    cmdline.write_text(f"{cmdline.read_text().rstrip()}-uuid\0{UUID}\0")
+    programs.write("/sys/class/dmi/id/product_uuid", uuid)
+    assert [(row.vcpu, row.cpu) for row in measure(box, "ssh").measurement.cpus] == [(1, cpu)]
+
+
+def test_over_ssh_the_load_runs_in_the_guest_too_and_ends(box, programs):
+    note = "print(*sys.argv[1:5], file=open(__file__ + '.log', 'a'), flush=True)\ntime.sleep(600)"
+    programs.add("stress-ng", note)
+    before = set(psutil.pids())
+    run = measure(box, "ssh", load=("cpu",))
+    assert "--cpu 1 --taskset 0" in (programs.folder / "stress-ng.log").read_text().splitlines()
+    assert (run.setup.load_in, run.caveats) == (("host", "guest"), ())
+    born = (each for each in psutil.process_iter(["cmdline"]) if each.pid not in before)
+    assert not [each for each in born if str(programs.folder) in str(each.info["cmdline"])]
+
+
+def test_a_load_that_dies_in_the_guest_is_noticed(box, programs):
+    programs.add("stress-ng", "sys.argv[4] == '0' or time.sleep(600)")
+    assert "stress-ng ended" in measure(box, "ssh", load=("cpu",)).caveats[0]
+
+
+@pytest.mark.parametrize(
+    ("path", "tool"),
+    [("/proc/xenomai/version", "latency"), ("/sys/devices/virtual/evl/control/cpus", "latmus")],
+)
+@pytest.mark.parametrize(("target", "measured"), [("host", [3, 7]), ("ssh", [1])])
+def test_a_co_kernel_counts_only_with_its_own_tool(box, programs, path, tool, target, measured):
+    (box if target == "host" else programs).write(path, "3")
+    programs.add(tool, LATENCY)
+    run = measure(box, target)
+    rows = [(row.vcpu or row.cpu, row.max_us) for row in run.measurement.cpus]
+    assert (rows, run.caveats) == ([(cpu, 17.134) for cpu in measured], ())
+    os.remove(programs.folder / tool)
+    assert f"'{tool}' installed" in measure(box, target).caveats[0]
+
+
+def test_a_co_kernels_tool_that_fails_on_one_cpu_leaves_it_unclaimed(box, programs):
+    box.write("/proc/xenomai/version", "3.2")
+    programs.add("latency", f"option('-c') == '3' and sys.exit('invalid CPU')\n{LATENCY}")
+    run = measure(box)
+    assert (cpus(run), run.representative) == ([7], False)
