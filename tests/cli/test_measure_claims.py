@@ -109,7 +109,7 @@ def test_over_ssh_every_real_time_vcpu_is_measured(box, programs, isolated, vcpu
 
 @pytest.mark.parametrize(("uuid", "cpu"), [(UUID, 7), ("", None)])
 def test_over_ssh_a_host_cpu_is_claimed_only_for_an_identified_vm(box, programs, uuid, cpu):
-    add_vm(box)
+    add_vm(box, ("0-2", "7"))
     (cmdline,) = (file for file in box.root.glob("proc/*/cmdline") if "plc1" in file.read_text())
     cmdline.write_text(f"{cmdline.read_text().rstrip()}-uuid\0{UUID}\0")
     programs.write("/sys/class/dmi/id/product_uuid", uuid)
