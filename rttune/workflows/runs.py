@@ -136,12 +136,23 @@ def _read(name: str, reading: Reading) -> Run | Measurement:
 
 
 def _profile(name: str | None, host: Host | None) -> tuple["Profile", str]:
+    """Its CPUs are not looked for: a log, and its profile, may be another machine's."""
+    from rttune.audit.applied import read_applied
+    from rttune.audit.catalogue import catalogue_with, read_site_checks
+    from rttune.audit.profile_files import DEFAULT_PROFILE, load_profile
+    from rttune.facts.base import Facts
+    from rttune.host.dump import DumpHost
     from rttune.host.live import LiveHost
     from rttune.workflows.subject import open_subject
 
-    subject = open_subject(host or LiveHost(), name)
-    kind = "" if name else "default " if subject.by_default else "applied "
-    return subject.case.profile, f"from the {kind}profile {subject.case.profile.name}"
+    host = host or LiveHost()
+    if name is None and isinstance(host, DumpHost) and host.report:
+        profile = open_subject(host).case.profile
+        return profile, f"from the report's profile {profile.name}"
+    if name is None and (intent := read_applied(Facts(host)).intent):
+        return intent.profile, f"from the applied profile {intent.profile.name}"
+    profile = load_profile(name or DEFAULT_PROFILE, catalogue_with(read_site_checks(host)))
+    return profile, f"from the {'' if name else 'default '}profile {profile.name}"
 
 
 def _with_period(run: Run, period_us: float | None, name: str) -> Run:
