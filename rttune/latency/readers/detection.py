@@ -9,24 +9,32 @@ from rttune.latency.readers import rt_tests_json
 from rttune.latency.readers.blocks import Block, read_blocks
 from rttune.latency.readers.cyclictest import Histograms, Summaries, VerboseSamples
 from rttune.latency.readers.hwlatdetect import Hwlatdetect
+from rttune.latency.readers.latmus import LatencyOrLatmus, LatmusPlot
 from rttune.latency.readers.oslat import Oslat
+from rttune.latency.readers.osnoise import OsnoiseHist, OsnoiseTop
+from rttune.latency.readers.other_tools import refuse_latency_tools, refuse_other_output
 from rttune.latency.readers.quantities import unit_named
+from rttune.latency.readers.rteval import Rteval
 from rttune.latency.readers.samples import read_samples
 from rttune.latency.readers.timerlat import TimerlatHist, TimerlatTop
 from rttune.latency.readers.transcript import LineReader, Transcript
-from rttune.latency.readers.xenomai import Gnuplot, Latency
+from rttune.latency.readers.xenomai import Gnuplot
 from rttune.latency.run import Measurement
 from rttune.text import printable
 
 _HEAD_CHARS = 2 << 20
 _READERS: tuple[type[LineReader], ...] = (
-    Latency,
+    LatencyOrLatmus,
+    LatmusPlot,
     Gnuplot,
     Summaries,
     VerboseSamples,
     Histograms,
     TimerlatTop,
     TimerlatHist,
+    OsnoiseHist,
+    OsnoiseTop,
+    Rteval,
     Oslat,
     Hwlatdetect,
 )
@@ -52,11 +60,13 @@ def read_log(
     rest = read_blocks(stream, name)
     head = _head(rest)
     text = "\n".join(block.text for block in head)
+    refuse_latency_tools(text, name)
     transcript = Transcript(name, scale, period_us)
     blocks: Iterable[Block] = chain(head, rest)
     if rt_tests_json.MARK.search(text):
         blocks = [rt_tests_json.take_documents(blocks, transcript)]
     elif not any(reader.MARK.search(text) for reader in _READERS):
+        refuse_other_output(text, name)
         return read_samples(text, blocks, name, column, scale, period_us)
     _read_lines(text, blocks, transcript)
     return transcript.worst()
@@ -74,6 +84,7 @@ def _head(blocks: Iterator[Block]) -> list[Block]:
 def _read_lines(head: str, blocks: Iterable[Block], transcript: Transcript) -> None:
     readers = {kind: kind(transcript) for kind in _READERS if kind.MARK.search(head)}
     for block in blocks:
+        refuse_latency_tools(block.text, transcript.name)
         for kind in _READERS:
             if kind not in readers and kind.MARK.search(block.text):
                 readers[kind] = kind(transcript)
