@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from datetime import date
 from typing import Any, Literal, NamedTuple
 
+from rttune.errors import RttuneError
 from rttune.units import parse_duration_us, parse_size_bytes
 
 # kvm-host: its guest is the real-time system. guest: it is that guest.
@@ -26,6 +27,7 @@ class Profile(NamedTuple):
     description: str
     role: Role
     allow: frozenset[str]
+    decline: frozenset[str]  # costs refused for good
     realtime: str | None
     cores: int | None
     near: str | None
@@ -60,6 +62,11 @@ class Profile(NamedTuple):
         return enabled
 
     def allowing(self, costs: frozenset[str]) -> "Profile":
+        if refused := ", ".join(sorted(costs & self.decline)):
+            raise RttuneError(
+                f"Profile {self.name} declines {refused}, so it cannot be allowed.",
+                "Leave it out of --allow, or take it out of 'decline' in the profile.",
+            )
         settings = self.settings | {"allow": sorted(self.allow | costs)}
         return build_profile(self.name, settings)._replace(files=self.files)
 
@@ -76,12 +83,14 @@ def build_profile(name: str, settings: Settings) -> Profile:
     )
     passthrough = tuple(vm.get("passthrough", ()))
     guest_irqs = map(vfio_handlers, passthrough if settings["role"] == "kvm-host" else ())
+    decline = frozenset(settings.get("decline", ()))
     return Profile(
         name=name,
         settings=settings,
         description=settings.get("description", ""),
         role=settings["role"],
-        allow=frozenset(settings.get("allow", ())),
+        allow=frozenset(settings.get("allow", ())) - decline,
+        decline=decline,
         realtime=cpus.get("realtime"),
         cores=cpus.get("cores"),
         near=cpus.get("near"),

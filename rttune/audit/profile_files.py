@@ -30,8 +30,13 @@ def load_profile(name_or_path: str, catalogue: Catalogue) -> Profile:
             break
         path = _locate(settings.pop("extends", DEFAULT_PROFILE), path.parent)
     merged: Settings = {}
-    for settings in reversed(chain.values()):
+    for path, settings in reversed(chain.items()):
         merged = merge_settings(merged, settings)
+        if both := sorted({*merged.get("allow", ())} & {*merged.get("decline", ())}):
+            raise RttuneError(
+                f"{path} allows {', '.join(both)}, which a profile that it extends declines.",
+                "Take it out of 'allow', or give this file a 'decline' list without it.",
+            )
     own = (path for path in chain if path.parent != _SHIPPED_FOLDER.resolve())
     files = {str(path): digest for path in own if (digest := _digest(path))}
     return build_profile(first.stem, merged)._replace(files=files)
@@ -56,6 +61,8 @@ def _digest(path: Path) -> str | None:
 def merge_settings(base: Settings, own: Settings) -> Settings:
     """Tables merge key by key; any other value, a list too, replaces the inherited one."""
     merged = base | own
+    if "decline" in own and "allow" in base and "allow" not in own:
+        merged["allow"] = [cost for cost in base["allow"] if cost not in own["decline"]]
     for key, value in own.items():
         if isinstance(value, dict) and isinstance(base.get(key), dict):
             inherited = base[key]

@@ -11,6 +11,7 @@ _TEMPLATE = """\
 format = "rttune.profile/1"
 extends = {extends}
 {allow}
+# decline = ["security"]         # costs refused for good: their findings are waived
 
 [cpus]
 {realtime}

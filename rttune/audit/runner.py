@@ -7,6 +7,7 @@ from importlib import import_module
 from rttune.audit.catalogue import Check
 from rttune.audit.conditions import reason_to_skip
 from rttune.audit.knobs import judge_knob
+from rttune.audit.profile import Waiver
 from rttune.audit.results import Audit, Fix, Result, Status
 from rttune.audit.rule import RULES, Case
 from rttune.audit.verdicts import Fail, Info, NotApplicable, Pass, Unknown, Verdict
@@ -85,6 +86,11 @@ def result_of(check: Check, verdict: Verdict, case: Case, pending: bool) -> Resu
         waiver = case.profile.waivers.get(check.id)
         if waiver and not waiver.expired(date.today()):
             status = "waived"
+        elif fix and (declined := sorted(case.profile.decline.intersection(fix.missing_consent))):
+            status = "waived"
+            waiver = Waiver(
+                f"the profile declines the cost of its fix: {', '.join(declined)}", None
+            )
     return Result(check, status, impact, verdict.found, wanted, list(evidence), fix, waiver)
 
 

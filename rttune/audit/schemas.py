@@ -69,6 +69,16 @@ def _iso_date(value: object) -> str:
         raise ValueError(f"'{value}' is not a date as year-month-day, such as 2027-06-30") from None
 
 
+def _percentile(percent: float) -> float:
+    if percent <= 1:
+        meant = f"{percent * 100:.10g}"
+        raise ValueError(
+            f"{percent:g} reads as a fraction, and would let most samples be late. "
+            f"Give it in percent: percentile = {meant}"
+        )
+    return percent
+
+
 def _knob_path(path: str) -> str:
     plain = re.fullmatch(r"/(proc/sys|sys)(/[\w:.,+@-]+)+", path, re.ASCII)
     if not plain or {".", ".."} & set(path.split("/")):
@@ -164,7 +174,7 @@ class _Vm(_Table):
 class _Latency(_Table):
     period: Duration | None = None
     budget: Duration | None = None
-    percentile: Annotated[float, Field(gt=0, le=100)] | None = None
+    percentile: Annotated[float, Field(gt=0, le=100), AfterValidator(_percentile)] | None = None
     min_duration: Duration | None = None
     load: Lines | None = None
 
@@ -192,6 +202,7 @@ class _Profile(_Table):
     description: Line | None = None
     role: RoleName | None = None
     allow: Annotated[list[Cost], _AS_LIST] | None = None
+    decline: Annotated[list[Cost], _AS_LIST] | None = None
     cpus: _Cpus | None = None
     host: _Host | None = None
     workload: _Workload | None = None
@@ -202,6 +213,12 @@ class _Profile(_Table):
     checks: dict[str, _CheckSetting] | None = None
     waivers: dict[str, _Waiver] | None = None
     recipe: dict[str, list[_RecipeItem]] | None = None
+
+    @pydantic.model_validator(mode="after")
+    def _one_answer_to_each_cost(self) -> "_Profile":
+        if both := ", ".join(sorted({*(self.allow or ())} & {*(self.decline or ())})):
+            raise ValueError(f"both allow and decline name {both}. Take it out of one of them.")
+        return self
 
 
 class _Knob(_Table):

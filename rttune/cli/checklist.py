@@ -2,8 +2,9 @@ import click
 
 from rttune.cli import options
 from rttune.cli.output import destination
+from rttune.cli.reading import reading_from
 from rttune.host.observations import DEFAULT_SAMPLE_S
-from rttune.latency.sign_off import FIRMWARE_ITEMS
+from rttune.latency.sign_off.machine import FIRMWARE_ITEMS
 from rttune.report import checklist_pages
 from rttune.report.checklist_json import checklist_document
 from rttune.workflows.next_steps import Selection, after_checklist
@@ -28,7 +29,17 @@ FORMATS = ("table", "json", "markdown", "html")
     "runs",
     multiple=True,
     metavar="RUN",
-    help="A run's file, id or label. Default: every stored run, or those of a report.",
+    help="A log, or a run's file, id or label. Default: every stored run, or those of a report.",
+)
+@click.option(
+    "--attest",
+    is_flag=True,
+    help="Take the word of --by for what the log of --run cannot show: where and how it was made.",
+)
+@click.option("--column", metavar="NAME|NUMBER", help="The column of a CSV with the samples.")
+@click.option("--unit", metavar="UNIT", help="The unit of bare samples: ns, us, ms or s.")
+@click.option(
+    "--period", "period_s", type=options.Duration(), help="The period of a log that states none."
 )
 @options.format_option(*FORMATS)
 @options.output_option
@@ -41,6 +52,10 @@ def checklist(
     confirm: tuple[str, ...],
     by: str | None,
     runs: tuple[str, ...],
+    attest: bool,
+    column: str | None,
+    unit: str | None,
+    period_s: float | None,
     format_name: str | None,
     output: str | None,
 ) -> None:
@@ -52,10 +67,12 @@ def checklist(
     Examples:
       sudo rttune checklist
       sudo rttune checklist --confirm smt,frequency,c-states,smi -o sign-off.html
+      sudo rttune checklist --run vxworks.csv --attest --by "A. Name"
     """
     target = destination(format_name, output, FORMATS)
     subject = open_subject(options.open_host(source, DEFAULT_SAMPLE_S), profile, rt_cpus)
-    result = make_checklist(subject, confirm, by, runs)
+    reading = reading_from(None, period_s, None, column, unit)
+    result = make_checklist(subject, confirm, by, runs, reading, attest)
     if target.format == "json":
         target.write_json(checklist_document(result))
     elif target.format == "markdown":

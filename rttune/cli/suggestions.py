@@ -45,7 +45,7 @@ def _loads(host: Host) -> Words:
 
 
 def _firmware_items(host: Host) -> Words:
-    from rttune.latency.sign_off import FIRMWARE_ITEMS
+    from rttune.latency.sign_off.machine import FIRMWARE_ITEMS
 
     return dict.fromkeys(FIRMWARE_ITEMS, "")
 

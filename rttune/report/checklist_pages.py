@@ -4,8 +4,10 @@ from collections.abc import Sequence
 
 from rttune import __version__
 from rttune.facts.summary import summarise_host
-from rttune.latency.sign_off import FIRMWARE_ITEMS, Checklist
+from rttune.latency.sign_off.checklist import Checklist, Item
+from rttune.latency.sign_off.machine import FIRMWARE_ITEMS
 from rttune.report import audit_terminal as words
+from rttune.report.checklist_wording import declined_facts, item_note, on_the_word, run_facts
 from rttune.report.escaping import markdown_cell, markdown_table
 from rttune.report.evidence import profile_hash
 from rttune.report.layout import Page
@@ -20,7 +22,7 @@ def verdict(checklist: Checklist) -> str:
 
 
 def _facts(checklist: Checklist) -> list[tuple[str, str]]:
-    case, run = checklist.audit.case, checklist.run
+    case = checklist.audit.case
     host = summarise_host(case.facts)
     return [
         ("Host", words.describe_host(host)),
@@ -28,13 +30,19 @@ def _facts(checklist: Checklist) -> list[tuple[str, str]]:
         ("Profile", f"{case.profile.name}, SHA-256 {profile_hash(case.profile)[:16]}"),
         ("CPU plan", words.describe_plan(case.cpus)),
         ("Readiness", words.describe_readiness(checklist.audit)),
-        ("Run", " ".join(filter(None, (run.id, run.label))) if run else "none"),
+        *declined_facts(checklist),
+        *run_facts(checklist),
         ("Checked", f"{checklist.time[:16].replace('T', ' ')} UTC by rttune {__version__}"),
     ]
 
 
 def _signers(checklist: Checklist) -> list[tuple[str, str]]:
     return list(zip(_SIGNERS, (checklist.by or "", ""), strict=True))
+
+
+def _titled(item: Item, checklist: Checklist) -> str:
+    note = "" if item.reasons else item_note(item, checklist)
+    return f"{item.title} ({note})" if note else item.title
 
 
 def checklist_page(checklist: Checklist, next_steps: Sequence[tuple[str, str]]) -> Page:
@@ -48,9 +56,8 @@ def checklist_page(checklist: Checklist, next_steps: Sequence[tuple[str, str]]) 
             for reason in item.reasons:
                 page.hanging([("         - ", "dim")], reason)
         else:
-            page.hanging(
-                [("  met    ", "green")], item.title + (f" ({item.note})" if item.note else "")
-            )
+            mark = ("  word   ", "yellow") if item.attested else ("  met    ", "green")
+            page.hanging([mark], _titled(item, checklist))
     page.blank()
     page.line((verdict(checklist), "bold green" if checklist.go else "bold red"))
     words.add_next_steps(page, next_steps)
@@ -62,8 +69,9 @@ def checklist_markdown(checklist: Checklist) -> str:
     lines += [f"- {name}: {markdown_cell(text)}" for name, text in _facts(checklist)]
     lines.append("\n## Items\n")
     for item in checklist.items:
-        note = f" ({item.note})" if item.note and not item.reasons else ""
-        lines.append(f"- [{' ' if item.reasons else 'x'}] {markdown_cell(item.title + note)}")
+        lines.append(
+            f"- [{' ' if item.reasons else 'x'}] {markdown_cell(_titled(item, checklist))}"
+        )
         lines += [f"  - {markdown_cell(reason)}" for reason in item.reasons]
     rows = ((role, name, "", "") for role, name in _signers(checklist))
     lines += ["\n## Signatures\n", markdown_table(("Role", "Name", "Date", "Signature"), rows)]
@@ -79,5 +87,6 @@ def checklist_html(checklist: Checklist) -> str:
         verdict=verdict(checklist),
         rows=_facts(checklist),
         firmware=[(name, FIRMWARE_ITEMS[name], done) for name, done in checklist.firmware.items()],
+        on_the_word=on_the_word(checklist),
         signers=_signers(checklist),
     )

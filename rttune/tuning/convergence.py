@@ -28,7 +28,7 @@ from rttune.tuning.tuned_values import TunedValue, tuned_values
 Fixes = list[tuple[str, Change]]
 _TOPOLOGY_CHECK = "cpu.smt"
 # These decide no setting: they name a profile, judge a run, or only add fixes.
-_NO_SETTINGS = ("description", "latency", "allow")
+_NO_SETTINGS = ("description", "latency", "allow", "decline")
 
 
 class Scope(NamedTuple):

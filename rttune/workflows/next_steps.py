@@ -11,7 +11,7 @@ from rttune.units import format_duration
 from rttune.workflows.subject import Subject
 
 if TYPE_CHECKING:
-    from rttune.latency.sign_off import Checklist
+    from rttune.latency.sign_off.checklist import Checklist
     from rttune.tuning.outcomes import Applying
 
 
@@ -74,7 +74,18 @@ def after_checklist(checklist: "Checklist", chosen: Selection) -> list[tuple[str
     profile, steps = checklist.audit.case.profile, []
     if "checks" in unmet:
         steps.append(("See the findings", chosen.command("audit")))
-    if any(name.startswith("run") for name in unmet):
+    if "misses" in unmet:
+        waiting = (r for r in checklist.audit.results if r.missed and r.impact != "minor")
+        costs = {cost for r in waiting if r.fix for cost in r.fix.missing_consent} | profile.allow
+        allow = ("--allow", ",".join(sorted(costs)))
+        command = chosen._replace(source=None).command("apply", *allow, as_root=True)
+        steps.append(("Accept the costs, unless your profile is to decline them", command))
+    if "hardware" in unmet:
+        command = chosen._replace(source=None).command("measure", "hw", as_root=True)
+        purpose = "Cure the stalls in the firmware, measure as long again, and name it with --run"
+        steps.append((purpose, command))
+    attested = any(witness.attested for witness in checklist.shown.witnesses)
+    if not attested and any(name.startswith("run") for name in unmet):
         place = ["guest" if profile.role == "kvm-host" else "host"]
         place += (
             ["--ssh", f"root@{profile.vm_name}"] if profile.vm_name and place == ["guest"] else []

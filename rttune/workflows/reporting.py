@@ -18,7 +18,7 @@ from rttune.host.files import replace_file, sync_directory
 from rttune.host.sources import open_snapshot
 from rttune.latency.campaign import Status
 from rttune.latency.run import Run
-from rttune.latency.sign_off import refuting
+from rttune.latency.sign_off.runs import refuting
 from rttune.latency.stage_table import StageTable, stage_table
 from rttune.report.audit_json import audit_document
 from rttune.report.audit_markdown import ticket_markdown

@@ -5,43 +5,60 @@ from contextlib import suppress
 from datetime import datetime, timezone
 from pathlib import Path
 
+from rttune.errors import RttuneError
 from rttune.facts import kernel
 from rttune.facts.base import Facts
 from rttune.facts.cmdline import cmdline, parse_cmdline
 from rttune.host.base import NoEvidence
-from rttune.latency import sign_off
 from rttune.latency.run import Run
-from rttune.latency.sign_off import Checklist
+from rttune.latency.sign_off.checklist import Checklist
+from rttune.latency.sign_off.machine import firmware_items, machine_items
+from rttune.latency.sign_off.runs import run_items
+from rttune.latency.sign_off.weighing import Word
 from rttune.tuning.boot.plan import next_kernel, next_line
 from rttune.tuning.trial import read_trial
-from rttune.workflows.runs import open_run, stored_runs
+from rttune.workflows.runs import Reading, open_runs, stored_runs
 from rttune.workflows.subject import Subject
 
 _ISOLATION = ("isolcpus", "nohz_full", "rcu_nocbs", "irqaffinity")
 
 
 def make_checklist(
-    subject: Subject, confirmed: Collection[str], by: str | None, run_names: Sequence[str] = ()
+    subject: Subject,
+    confirmed: Collection[str],
+    by: str | None,
+    run_names: Sequence[str],
+    reading: Reading,
+    attest: bool = False,
 ) -> Checklist:
-    firmware = sign_off.firmware_items(subject.case.profile, confirmed)
-    runs = _runs(subject, run_names)
-    set_aside = _runs(subject, ()) if run_names else []
+    """With ``attest``, the word of ``by`` stands in for what the named logs cannot show."""
+    by = (by or "").strip() or None
+    if attest and not (run_names and by):
+        raise RttuneError(
+            "--attest needs the log, and the name of whoever vouches for it.",
+            "Give both --run LOG and --by NAME.",
+        )
+    if reading != Reading() and not run_names:
+        raise RttuneError("--column, --unit and --period are for a log.", "Name it with --run.")
+    firmware = firmware_items(subject.case.profile, confirmed)
+    runs = _runs(subject, run_names, reading)
+    stored = _runs(subject, (), Reading()) if run_names else []
+    set_aside = [run for run in stored if run.id is None or run.id not in {r.id for r in runs}]
     audit = subject.audit()
-    about_the_run, run = sign_off.run_items(audit, runs, set_aside)
-    items = [*sign_off.machine_items(audit, firmware, _next_boot_differs(subject)), *about_the_run]
+    word = Word(period_given=reading.period_us is not None) if attest else None
+    about_the_run, shown = run_items(audit, runs, set_aside, word)
+    items = [*machine_items(audit, firmware, _next_boot_differs(subject)), *about_the_run]
     now = datetime.now(timezone.utc).isoformat(timespec="seconds")
-    return Checklist(audit, items, firmware, run, by, now)
+    return Checklist(audit, items, firmware, shown, by, now)
 
 
-def _runs(subject: Subject, names: Sequence[str]) -> list[Run]:
+def _runs(subject: Subject, names: Sequence[str], reading: Reading) -> list[Run]:
     host = subject.case.facts.host
     if not names and host.live:
         return stored_runs()
     # A report's folder brings its own runs. This machine's say nothing about a dump.
     files = names or sorted(map(str, Path(host.label, "runs").glob("*.json")))
-    return sorted(
-        (open_run(name, host=host) for name in files), key=lambda run: run.time or "", reverse=True
-    )
+    return sorted(open_runs(files, reading, host), key=lambda run: run.time or "", reverse=True)
 
 
 def _next_boot_differs(subject: Subject) -> list[str]:

@@ -1,24 +1,10 @@
-import json
 
 import pytest
 
 from rttune.latency.following import CUT_SHORT
-from rttune.latency.run import Histogram, Measurement, Run, Setup
-from rttune.workflows.runs import store_run
 from tests.support.cli import run, run_json
-from tests.support.schemas import assert_valid
+from tests.support.sign_off import CONFIRM, WAIVERS, store, unmet
 from tests.support.stock import apply, reboot
-
-CONFIRM = ("--confirm", "smt,frequency,c-states,smi,virtualisation")
-WAIVERS = """
-[waivers."kernel.high-res-timers"]
-reason = "<script>|=x"
-[waivers."kvm.available"]
-reason = "a simulated host"
-until = {until}
-[waivers."sched.clocksource"]
-reason = "a simulated host"
-"""
 
 
 @pytest.fixture
@@ -33,24 +19,6 @@ def ready(host, profile):
     apply(host, profile=profile)
     reboot(host)
     return host
-
-
-def store(host, max_us=17, duration_s=600, period_us=100, setup=None, **more):
-    measured = Measurement(
-        "cyclictest", max_us, 2, 4, 1000, 0, period_us, duration_s, Histogram(((4, 1000),))
-    )
-    setup = Setup("guest", 600, ("cpu", "memory", "io"))._replace(**setup or {})
-    usual = {"representative": True, "audit": run_json("audit", host=host)}
-    return store_run(Run(measured, 50, setup=setup, **usual | more))
-
-
-def unmet(host, *options):
-    result = run("checklist", *options, "--format", "json", host=host)
-    assert_valid(json.loads(result.stdout))
-    items = json.loads(result.stdout)["items"]
-    return result.exit_code, {
-        item["id"]: " ".join(item["reasons"]) for item in items if not item["met"]
-    }
 
 
 def test_the_verdict_is_said_when_the_page_goes_to_a_file(ready, tmp_path):
@@ -85,7 +53,7 @@ def test_go_also_after_another_reboot_and_from_a_snapshot(ready, tmp_path):
 def test_a_run_that_falls_short(ready, flaw, item, code, reason):
     store(ready, **flaw)
     exit_code, items = unmet(ready, *CONFIRM)
-    assert (exit_code, list(items)) == (code, [item])
+    assert (exit_code, list(items)) == (code, [item, "run-cpus"])
     assert reason in items[item]
 
 
@@ -93,7 +61,7 @@ def test_a_run_that_failed_outweighs_a_later_one_that_passed(ready):
     store(ready, max_us=80, time="2026-01-01T00:00:00Z")
     store(ready)
     store(ready, duration_s=5)
-    assert list(unmet(ready, *CONFIRM)[1]) == ["run-verdict"]
+    assert list(unmet(ready, *CONFIRM)[1]) == ["run-verdict", "run-cpus"]
 
 
 @pytest.mark.parametrize(
@@ -113,7 +81,7 @@ def test_a_run_on_another_configuration_does_not_count(ready, path, value, reaso
 def test_the_named_vm_must_be_the_one_measured(ready, profile):
     profile.write_text(profile.read_text() + '[vm]\nname = "plc1"')
     store(ready)
-    assert list(unmet(ready, *CONFIRM, "--profile", profile)[1]) == ["run-place"]
+    assert list(unmet(ready, *CONFIRM, "--profile", profile)[1]) == ["run-place", "run-cpus"]
     store(ready, setup={"target": "ssh", "vm_name": "plc1"})
     assert unmet(ready, *CONFIRM, "--profile", profile) == (0, {})
 
@@ -189,7 +157,7 @@ def test_a_run_with_a_damaged_audit_does_not_count(ready, damage):
 
 def test_a_run_over_ssh_counts_only_in_a_vm_of_this_host(ready):
     store(ready, setup={"target": "ssh"})
-    assert list(unmet(ready, *CONFIRM)[1]) == ["run-place"]
+    assert list(unmet(ready, *CONFIRM)[1]) == ["run-place", "run-cpus"]
 
 
 def test_a_next_boot_without_the_isolation_is_no_go(ready):
@@ -209,4 +177,7 @@ def test_a_report_keeps_an_old_failure_that_newer_runs_would_hide(ready, tmp_pat
     for _ in range(5):
         store(ready)
     run("report", "-o", tmp_path / "report", host=ready)
-    assert list(unmet(None, *CONFIRM, "--from", tmp_path / "report")[1]) == ["run-verdict"]
+    assert list(unmet(None, *CONFIRM, "--from", tmp_path / "report")[1]) == [
+        "run-verdict",
+        "run-cpus",
+    ]

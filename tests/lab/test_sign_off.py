@@ -37,11 +37,12 @@ def suspects(vm):
 
 
 def test_the_checklist_says_no_go_for_each_reason(vm):
-    assert reasons(vm) == {"checks", "firmware", "run"}
+    assert reasons(vm) == {"checks", "misses", "firmware", "run"}
     document(vm, "measure host --period 10ms --duration 2s --budget 1us", exits=(3,))
     apply(vm, "--profile /root/cell.toml")
-    of_the_run = ("verdict", "representative", "duration", "load", "configuration", "place")
-    assert reasons(vm) == {"reboot", "waivers", "firmware", *(f"run-{name}" for name in of_the_run)}
+    of_the_machine = {"misses", "reboot", "waivers", "firmware"}
+    of_the_run = ("verdict", "representative", "duration", "load", "configuration", "place", "cpus")
+    assert reasons(vm) == of_the_machine | {f"run-{name}" for name in of_the_run}
     unreadable = "/sys/devices/system/clocksource/clocksource0/current_clocksource"
     vm.run(f"mount --bind /dev/null {unreadable}")
     assert "unknowns" in reasons(vm)

@@ -63,11 +63,16 @@ def findings_section(audit: Audit) -> list[Layer]:
 
 def waiver_rows(audit: Audit) -> list[WaiverRow]:
     results, rows = {result.check.id: result for result in audit.results}, []
-    for check_id, waiver in audit.case.profile.waivers.items():
+    waivers = audit.case.profile.waivers
+    for check_id, waiver in waivers.items():
         result = results.get(check_id)
-        if result and result.status == "waived":
+        if result and result.status == "waived" and result.waiver == waiver:
             standing = "waived"
         else:
             standing = "expired" if waiver.expired(date.today()) else "not in use"
         rows.append(WaiverRow(check_id, standing, waiver.until, waiver.reason, result))
+    declined = (r for r in audit.results if r.status == "waived" and r.check.id not in waivers)
+    rows += [
+        WaiverRow(r.check.id, "declined", None, r.waiver.reason, r) for r in declined if r.waiver
+    ]
     return sorted(rows, key=lambda row: (row.standing != "expired", row.check_id))

@@ -1,0 +1,1 @@
+"""The pre-deployment checklist: go, or every reason for no-go."""

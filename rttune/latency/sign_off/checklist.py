@@ -1,0 +1,67 @@
+"""What a checklist holds."""
+
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
+
+from rttune.audit.results import EXIT_FINDINGS, EXIT_INCOMPLETE, EXIT_OK, Audit
+from rttune.facts.cpuset import CpuSet
+from rttune.latency.run import Run
+
+
+class Item(NamedTuple):
+    id: str
+    title: str
+    reasons: Sequence[str]  # none: it is met
+    note: str = ""
+    # Whether something is wrong, as against not yet shown to be right.
+    finding: bool = False
+    # Whether a person's word stands in for something that rttune has not seen.
+    on_word: bool = False
+
+    @property
+    def attested(self) -> bool:
+        return self.on_word and not self.reasons
+
+
+class Witness(NamedTuple):
+    """A run that the checklist rests on, under the profile's budget."""
+
+    run: Run
+    cpus: CpuSet  # the real-time CPUs that it covers; none if it does not count
+    attested: bool = False
+
+
+class Shown(NamedTuple):
+    """What the runs show."""
+
+    # Those that count, the weakest first. Where none does, the one that was judged.
+    witnesses: Sequence[Witness] = ()
+    proves: str | None = None
+    miss_rate_bound_per_hour: float | None = None
+
+    @property
+    def cpus(self) -> CpuSet:
+        return CpuSet(cpu for witness in self.witnesses for cpu in witness.cpus)
+
+
+class Checklist(NamedTuple):
+    audit: Audit
+    items: Sequence[Item]
+    firmware: Mapping[str, bool]  # each item that applies, and whether it is confirmed
+    shown: Shown
+    by: str | None
+    time: str
+
+    @property
+    def go(self) -> bool:
+        return not any(item.reasons for item in self.items)
+
+    @property
+    def exit_code(self) -> int:
+        if any(item.reasons and item.finding for item in self.items):
+            return EXIT_FINDINGS
+        return EXIT_OK if self.go else EXIT_INCOMPLETE
+
+
+def name_of(run: Run) -> str:
+    return run.id or run.label
