@@ -10,7 +10,7 @@ def on_the_word(checklist: Checklist) -> str:
 
 
 def item_note(item: Item, checklist: Checklist) -> str:
-    return "; ".join(filter(None, (item.note, item.attested and on_the_word(checklist))))
+    return "; ".join(filter(None, (item.note, on_the_word(checklist) if item.attested else "")))
 
 
 def load_places(run: Run) -> tuple[str, ...]:

@@ -173,9 +173,9 @@ def add_remaining(page: Page, results: Iterable[Result], plan: Plan) -> None:
     page.blank()
     page.paragraph("To accept a finding instead, waive it in your profile:")
     page.command(f'[waivers."{left[-1].check.id}"]\nreason = "why it is acceptable here"')
-    if costs := sorted({cost for r in left if r.fix for cost in r.fix.missing_consent}):
+    if costs := {cost for r in left if r.fix for cost in r.fix.missing_consent}:
         page.paragraph("To refuse a cost for good, decline it at the top of your profile:")
-        page.command(f"decline = {json.dumps(costs)}")
+        page.command(f"decline = {json.dumps(sorted(costs | plan.audit.case.profile.decline))}")
 
 
 def remedy(result: Result, plan: Plan) -> str:
