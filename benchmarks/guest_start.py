@@ -12,7 +12,7 @@ from benchmarks.timing import RTTUNE, Figure
 from rttune.facts.cpuset import CpuSet
 from rttune.host.live import LiveHost
 from rttune.latency.probes import cyclictest_script
-from rttune.vm.guest import MEASURED_VCPU, GuestSpec, bare_command
+from rttune.vm.guest import GuestSpec, bare_command
 from rttune.vm.initramfs import READY_MARK
 from rttune.vm.kernels import find_kernel
 from rttune.workflows.subject import open_subject
@@ -52,11 +52,11 @@ def _rttune(state):
 
 def measure():
     kernel = find_kernel(None, lambda question: True, print)
-    script = cyclictest_script(100, 60, CpuSet({MEASURED_VCPU}), CpuSet({0}))
+    script = cyclictest_script(100, 60, CpuSet({1}), CpuSet({0}))
     everywhere = os.sched_getaffinity(0)
     # This also moves QEMU, as a child, onto the CPUs that rttune gives it.
     cpus = open_subject(LiveHost()).case.cpus
-    spec = GuestSpec(kernel, script, ("cyclictest",), "tcg", None, cpus.refuge)
+    spec = GuestSpec(kernel, script, ("cyclictest",), "tcg", CpuSet(), cpus.refuge)
     with tempfile.TemporaryDirectory() as folder:
         command = bare_command(spec, "tcg", Path(folder))
         rounds = [(_qemu_alone(command), _rttune(folder)) for _ in range(ROUNDS)]

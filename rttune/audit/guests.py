@@ -6,6 +6,11 @@ from rttune.facts.qemu import Vm, command, running_vms
 THROWAWAY_GUEST_BYTES = 256 << 20
 
 
+def throwaway_guest_bytes(measured_cpus: int) -> int:
+    """The base serves eight. Each takes kernel memory, a locked stack and a histogram."""
+    return THROWAWAY_GUEST_BYTES + max(measured_cpus - 8, 0) * (12 << 20)
+
+
 def judged_vms(case: Case) -> tuple[Vm, ...]:
     """The real-time VM that the profile names; without one, every VM."""
     vms, name = running_vms(case.facts), case.profile.vm_name

@@ -13,6 +13,9 @@ from rttune.latency.spikes import clock
 from rttune.latency.spikes.sieve import Sieve
 from rttune.latency.targets import Accel, Placement, Started
 
+# cyclictest locks the whole stack of each thread, 8 MiB by default.
+_SMALL_STACKS = "ulimit -s 1024\n"
+
 
 @contextmanager
 def in_throwaway_guest(
@@ -23,27 +26,36 @@ def in_throwaway_guest(
     tuned: bool = True,
     sieve: Sieve | None = None,
 ) -> Iterator[Started]:
-    from rttune.vm.guest import MEASURED_VCPU, GuestSpec, boot_guest
+    from rttune.vm.guest import GuestSpec, boot_guest
+    from rttune.vm.qemu import MAX_MEASURED_VCPUS, TIMEKEEPING_VCPU, measured_vcpus
 
+    # A trace follows one CPU.
+    cpus = CpuSet(sorted(place.cpus)[-(1 if sieve else MAX_MEASURED_VCPUS) :])
+    vcpus = 1 + max(len(cpus), 1)
     script = probes.cyclictest_script(
         place.period_us,
         place.duration_s,
-        CpuSet({MEASURED_VCPU}),
-        CpuSet({0}),
+        measured_vcpus(vcpus),
+        CpuSet({TIMEKEEPING_VCPU}),
         sieve=sieve,
-        preamble=clock.GUEST_SCRIPT if sieve else "",
+        preamble=_SMALL_STACKS + (clock.GUEST_SCRIPT if sieve else ""),
     )
-    spec = GuestSpec(kernel, script, ("cyclictest",), accel, place.cpu, place.housekeeping, tuned)
+    spec = GuestSpec(
+        kernel, script, ("cyclictest",), accel, cpus, place.housekeeping, tuned, vcpus=vcpus
+    )
     with boot_guest(spec, watch.say, watch.cancelled) as guest:
         setup = Setup(
             "guest",
             place.duration_s,
-            cpu=place.cpu if guest.pinned else None,
+            cpu=max(guest.host_cpus.values(), default=None),
             fifo=guest.fifo,
             accel=guest.accel,
             guest_kernel=guest.kernel_release,
         )
-        yield Started(guest.process, setup, guest.caveats)
+        caveats = guest.caveats
+        if not sieve and (left_out := place.cpus - cpus):
+            caveats += (f"The guest is too small to measure {left_out.named()} as well.",)
+        yield Started(guest.process, setup, caveats, guest.host_cpus)
 
 
 def guest_kernel(given: str | None, may_download: Callable[[str], bool], watch: Watch) -> Path:

@@ -2,11 +2,12 @@
 
 import os
 import subprocess
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import Literal, NamedTuple
 
+from rttune.audit.guests import throwaway_guest_bytes
 from rttune.errors import RttuneError
 from rttune.facts.base import Facts
 from rttune.facts.cpuset import CpuSet
@@ -20,9 +21,8 @@ from rttune.vm.console import BootFailed, Deadlines, Ready, wait_until_ready
 from rttune.vm.images import read_image
 from rttune.vm.initramfs import GO, build_initramfs
 from rttune.vm.memory import choose_memory
-from rttune.vm.placement import Placement, place_vcpu
+from rttune.vm.placement import Placement, locked_bytes, place_vcpus
 from rttune.vm.privileges import confinement, kvm_obstacle
-from rttune.vm.qemu import MEASURED_VCPU as MEASURED_VCPU
 from rttune.vm.qemu import Accel, Machine, Memory, find_qemu, host_architecture, qemu_command
 
 DEADLINES = {"kvm": Deadlines(5, 30), "tcg": Deadlines(60, 120)}
@@ -33,7 +33,7 @@ class GuestSpec(NamedTuple):
     script: str  # sh, run as root on the console; the guest powers off when it ends
     programs: tuple[str, ...]  # host programs for the guest's PATH, besides busybox
     accel: Literal["auto", "kvm", "tcg"]
-    realtime_cpu: int | None
+    realtime_cpus: CpuSet  # one for each vCPU but the first, in ascending order
     housekeeping: CpuSet
     tuned: bool = True  # False: not pinned, no FIFO, ordinary unlocked memory
     # A guest that is a load: untuned, isolating nothing, and wholly on the housekeeping CPUs.
@@ -49,7 +49,7 @@ class GuestSpec(NamedTuple):
 class Guest(NamedTuple):
     process: "subprocess.Popen[bytes]"  # its unbuffered pipes are the script's input and output
     accel: Accel
-    pinned: bool
+    host_cpus: Mapping[int, int]  # of each pinned vCPU; like the next two, as read back
     fifo: bool
     locked: bool
     caveats: tuple[str, ...]
@@ -64,9 +64,11 @@ def machine_for(spec: GuestSpec, accel: Accel) -> Machine:
     with suppress(NoEvidence):
         nested = is_virtual(facts)
     if spec.realtime:
-        memory = choose_memory(facts, spec.realtime_cpu)
+        memory = choose_memory(facts, spec.realtime_cpus, spec.vcpus)
+    elif spec.memory_mib:
+        memory = Memory(wanted_bytes=spec.memory_mib << 20)
     else:
-        memory = Memory(wanted_bytes=spec.memory_mib << 20) if spec.memory_mib else Memory()
+        memory = Memory(wanted_bytes=throwaway_guest_bytes(spec.vcpus - 1))
     program = find_qemu(architecture)
     return Machine(program, architecture, accel, nested, memory, spec.vcpus, not spec.best_effort)
 
@@ -91,16 +93,20 @@ def _memory_file(stack: ExitStack, name: str, content: bytes = b"") -> int:
     return descriptor
 
 
-def _caveats(machine: Machine, ready: Ready, placement: Placement, tuned: bool) -> tuple[str, ...]:
+def _caveats(
+    machine: Machine, ready: Ready, placement: Placement, unlocked: bool
+) -> tuple[str, ...]:
     caveats = []
     if machine.accel == "tcg":
         caveats.append("The guest was emulated, so its latency says nothing about this machine.")
     elif machine.nested:
         caveats.append("The guest was nested: this machine is itself a virtual machine.")
-    if placement.caveat:
-        caveats.append(placement.caveat)
-    if tuned and not machine.memory.locked:
-        caveats.append("The guest's memory was not locked: the limit (ulimit -l) is too low.")
+    caveats += placement.caveats
+    if unlocked:
+        cause = (
+            "QEMU did not lock it" if machine.memory.locked else "the limit (ulimit -l) is too low"
+        )
+        caveats.append(f"The guest's memory was not locked: {cause}.")
     if not ready.realtime:
         caveats.append(f"The guest's kernel, {ready.release}, is not a PREEMPT_RT kernel.")
     return tuple(caveats)
@@ -142,12 +148,19 @@ def _running(
         # The guest has nothing to save, and QEMU starts no other process.
         stack.callback(process.kill)
         assert process.stdin and process.stdout
-        deadlines = DEADLINES[machine.accel]
+        # All vCPUs boot on the housekeeping CPUs, which may be few.
+        slowness = max(1, machine.vcpus / 8)
+        deadlines = Deadlines(*(seconds * slowness for seconds in DEADLINES[machine.accel]))
         ready = wait_until_ready(process.stdout.fileno(), complaints, deadlines, cancelled)
         if spec.realtime:
-            placement = place_vcpu(process.pid, machine.accel, spec.realtime_cpu, cpus)
+            placement = place_vcpus(
+                LiveHost(), process.pid, machine.accel, spec.realtime_cpus, cpus
+            )
         else:
-            placement = Placement(False, False, "The guest ran untuned: no pinning, FIFO or lock.")
+            placement = Placement(caveats=("The guest ran untuned: no pinning, FIFO or lock.",))
+        # The kernel does not count huge pages, which are never swapped, as locked.
+        least_bytes = 1 if machine.memory.huge_page_bytes else machine.memory.size_bytes
+        locked = locked_bytes(process.pid) >= least_bytes
         try:
             process.stdin.write(GO)
         except BrokenPipeError:
@@ -155,10 +168,10 @@ def _running(
         yield Guest(
             process,
             machine.accel,
-            placement.pinned,
+            placement.host_cpus,
             placement.fifo,
-            machine.memory.locked,
-            _caveats(machine, ready, placement, spec.realtime),
+            locked,
+            _caveats(machine, ready, placement, spec.realtime and not locked),
             ready.release,
             ready.realtime,
             argv,

@@ -6,6 +6,7 @@ import resource
 from contextlib import suppress
 from typing import NamedTuple
 
+from rttune.audit.guests import throwaway_guest_bytes
 from rttune.errors import RttuneError
 from rttune.facts import hugepages, topology
 from rttune.facts.base import Facts
@@ -17,7 +18,8 @@ from rttune.units import format_size
 from rttune.vm.qemu import Memory
 
 # The limit counts all of QEMU's address space, with stacks and heaps that are only reserved.
-LOCKED_BYTES = 8 << 30
+_LOCKED_BYTES = 8 << 30
+_LOCKED_BYTES_PER_VCPU = 128 << 20
 _USUAL_PAGE_BYTES = 2 << 20
 
 
@@ -72,13 +74,17 @@ def hugetlbfs_page_bytes(facts: Facts, path: str, default_bytes: int) -> int | N
     return None
 
 
-def may_lock() -> bool:
-    """Whether a child of this process can be given a limit of LOCKED_BYTES."""
+def lock_limit_bytes(vcpus: int) -> int:
+    return _LOCKED_BYTES + max(vcpus - 2, 0) * _LOCKED_BYTES_PER_VCPU
+
+
+def may_lock(limit_bytes: int) -> bool:
+    """Whether a child of this process can be given this limit."""
     soft, hard = resource.getrlimit(resource.RLIMIT_MEMLOCK)
-    if hard == resource.RLIM_INFINITY or hard >= LOCKED_BYTES:
+    if hard == resource.RLIM_INFINITY or hard >= limit_bytes:
         return True
     try:
-        resource.setrlimit(resource.RLIMIT_MEMLOCK, (soft, LOCKED_BYTES))
+        resource.setrlimit(resource.RLIMIT_MEMLOCK, (soft, limit_bytes))
     except (ValueError, OSError):
         return False
     resource.setrlimit(resource.RLIMIT_MEMLOCK, (soft, hard))
@@ -99,15 +105,17 @@ def allow_locking(ram_bytes: int) -> None:
         )
 
 
-def _huge_page_bytes(facts: Facts, node: int | None) -> int | None:
+def _huge_page_bytes(facts: Facts, node: int | None, wanted_bytes: int) -> int | None:
     with suppress(NoEvidence):
         for size, pool in sorted(hugepages.pools(facts, node).items()):
-            if hugepages.unpromised_pages(facts, pool) * size >= Memory(size).size_bytes:
+            if hugepages.unpromised_pages(facts, pool) * size >= wanted_bytes:
                 return size
     return None
 
 
-def choose_memory(facts: Facts, realtime_cpu: int | None) -> Memory:
-    """From the real-time CPU's node, and from huge pages where enough are free."""
-    node = None if realtime_cpu is None else home_node(facts, CpuSet({realtime_cpu}))
-    return Memory(_huge_page_bytes(facts, node), node, may_lock())
+def choose_memory(facts: Facts, realtime: CpuSet, vcpus: int) -> Memory:
+    """From the real-time CPUs' node, and from huge pages where enough are free."""
+    node = home_node(facts, realtime) if realtime else None
+    wanted_bytes = throwaway_guest_bytes(vcpus - 1)
+    page_bytes = _huge_page_bytes(facts, node, wanted_bytes)
+    return Memory(page_bytes, node, may_lock(lock_limit_bytes(vcpus)), wanted_bytes)

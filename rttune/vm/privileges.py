@@ -7,7 +7,7 @@ import resource
 import stat
 from collections.abc import Callable
 
-from rttune.vm.memory import LOCKED_BYTES
+from rttune.vm.memory import lock_limit_bytes
 from rttune.vm.qemu import Machine
 
 KVM_DEVICE = "/dev/kvm"
@@ -68,13 +68,14 @@ def confinement(machine: Machine) -> Callable[[], None]:
     root = os.geteuid() == 0
     user, group = _nobody()
     groups = kvm_groups(os.stat(KVM_DEVICE)) if root and machine.accel == "kvm" else []
+    lockable = lock_limit_bytes(machine.vcpus)
 
     def prepare() -> None:
         # A real-time policy of rttune's own must not pass to QEMU.
         if os.sched_getscheduler(0) in (os.SCHED_FIFO, os.SCHED_RR):
             os.sched_setscheduler(0, os.SCHED_OTHER, os.sched_param(0))
         if machine.memory.locked:
-            resource.setrlimit(resource.RLIMIT_MEMLOCK, (LOCKED_BYTES, LOCKED_BYTES))
+            resource.setrlimit(resource.RLIMIT_MEMLOCK, (lockable, lockable))
         if root:
             if groups is None:
                 _make_private_devices(user)

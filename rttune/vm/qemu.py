@@ -5,17 +5,18 @@ from typing import Literal, NamedTuple
 
 from rttune.audit.guests import THROWAWAY_GUEST_BYTES
 from rttune.errors import RttuneError
+from rttune.facts.cpuset import CpuSet
 from rttune.host.children import find_program
 from rttune.host.commands import ProgramMissing
 
-MEASURED_VCPU = 1
+TIMEKEEPING_VCPU = 0
+FIRST_MEASURED_VCPU = 1
+# Past 255 CPUs an x86 guest needs an IOMMU.
+MAX_MEASURED_VCPUS = 254
 Accel = Literal["kvm", "tcg"]
 
 _RHEL_QEMU = "/usr/libexec/qemu-kvm"
-_ISOLATION = (
-    f"isolcpus=managed_irq,domain,{MEASURED_VCPU} nohz_full={MEASURED_VCPU} "
-    f"rcu_nocbs={MEASURED_VCPU} irqaffinity=0 "
-)
+_ISOLATION = "isolcpus=managed_irq,domain,{0} nohz_full={0} rcu_nocbs={0} irqaffinity=0 "
 # Level 6 lets the kernel's banner through, which is the first sign of life.
 _KERNEL_ARGUMENTS = "nowatchdog audit=0 cryptomgr.notests panic=-1 loglevel=6"
 
@@ -58,7 +59,11 @@ class Machine(NamedTuple):
     nested: bool = False
     memory: Memory = Memory()
     vcpus: int = 2
-    isolates: bool = True  # whether its kernel keeps the measured vCPU free
+    isolates: bool = True  # whether its kernel keeps the measured vCPUs free
+
+
+def measured_vcpus(vcpus: int) -> CpuSet:
+    return CpuSet(range(FIRST_MEASURED_VCPU, vcpus))
 
 
 def host_architecture() -> str:
@@ -100,7 +105,7 @@ def qemu_command(machine: Machine, kernel: str, initramfs: str) -> tuple[str, ..
     else:
         # Locking would otherwise fill the default translation buffer of 1 GiB.
         accel, cpu = "tcg,thread=multi,tb-size=128", board.emulated_cpu
-    isolation = _ISOLATION if machine.isolates else ""
+    isolation = _ISOLATION.format(measured_vcpus(machine.vcpus)) if machine.isolates else ""
     return (
         machine.program,
         *("-name", "rttune-measure,debug-threads=on"),

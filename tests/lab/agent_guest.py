@@ -39,7 +39,7 @@ def vsock_modules() -> list[Entry]:
 
 def main(folder: Path) -> None:
     kernel = Path(f"/boot/vmlinuz-{os.uname().release}")
-    spec = GuestSpec(kernel, SCRIPT, ("trace-cmd",), "kvm", None, CpuSet(), best_effort=True)
+    spec = GuestSpec(kernel, SCRIPT, ("trace-cmd",), "kvm", CpuSet(), CpuSet(), best_effort=True)
     command = bare_command(spec, "kvm", folder)
     with (folder / "initramfs").open("ab") as initramfs:
         # The C library loads this one only when a thread ends, so ldd does not list it.

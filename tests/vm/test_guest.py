@@ -43,7 +43,7 @@ def stand_in(tmp_path, monkeypatch):
             write_program(Path(folder, f"qemu-system-{os.uname().machine}"), script)
             if kvm == SILENT:
                 monkeypatch.setitem(guest.DEADLINES, "kvm", console.Deadlines(0.01, 0.01))
-            return GuestSpec(tmp_path / "kernel", "", (), accel, None, CpuSet(CPUS))
+            return GuestSpec(tmp_path / "kernel", "", (), accel, CpuSet(), CpuSet(CPUS))
 
         yield install
 
@@ -59,6 +59,11 @@ def test_the_script_starts_after_the_mark_and_qemu_ends_with_the_block(stand_in)
         assert 0 not in psutil.Process(running.process.pid).uids()
     assert (running.accel, running.kernel_release, running.kernel_is_rt) == ("kvm", "6.1-rt", True)
     assert running.process.returncode is not None
+
+
+def test_memory_counts_as_locked_only_if_the_process_shows_it(stand_in):
+    running = boot_and_leave(stand_in())
+    assert not running.locked and any("not locked" in caveat for caveat in running.caveats)
 
 
 def test_a_silent_kvm_leads_to_emulation_and_is_remembered(stand_in):
@@ -110,8 +115,8 @@ def test_cancelling_ends_the_boot_without_a_fallback(stand_in):
         ("kvm", {}, True, True),
         ("tcg", {}, True, False),
         ("kvm", {"housekeeping": CpuSet(CPUS)}, True, False),
-        ("kvm", {"realtime_cpu": None}, False, False),
-        ("kvm", {"realtime_cpu": 8191}, False, False),
+        ("kvm", {"realtime_cpus": CpuSet()}, False, False),
+        ("kvm", {"realtime_cpus": CpuSet({8191})}, False, False),
         ("kvm", {"tuned": False}, False, False),
     ],
 )
@@ -123,10 +128,14 @@ def test_fifo_goes_only_to_a_pinned_kvm_thread(stand_in, monkeypatch, accel, cha
         pinned_when_raised.append(os.sched_getaffinity(thread))
 
     monkeypatch.setattr(placement.os, "sched_setscheduler", raise_priority)
-    spec = stand_in(accel=accel)._replace(realtime_cpu=CPUS[-1], housekeeping=CpuSet(CPUS[:-1]))
+    policy = lambda thread: os.SCHED_FIFO if pinned_when_raised else os.SCHED_OTHER  # noqa: E731
+    monkeypatch.setattr(placement.os, "sched_getscheduler", policy)
+    spec = stand_in(accel=accel)._replace(
+        realtime_cpus=CpuSet(CPUS[-1:]), housekeeping=CpuSet(CPUS[:-1])
+    )
     with boot_guest(spec._replace(**change), pytest.fail) as running:
         assert (os.sched_getaffinity(running.process.pid) == {CPUS[-1]}) == pinned
-    assert (running.pinned, running.fifo) == (pinned, fifo)
+    assert (running.host_cpus, running.fifo) == ({1: CPUS[-1]} if pinned else {}, fifo)
     assert pinned_when_raised == [{CPUS[-1]}] * fifo
     assert any("FIFO" in caveat for caveat in running.caveats) == (accel == "kvm" and not fifo)
 
@@ -143,7 +152,7 @@ PARENT = """
 import pathlib, sys
 from rttune.vm import guest
 guest.build_initramfs = lambda script, programs: b""
-spec = guest.GuestSpec(pathlib.Path(sys.argv[1]), "", (), "tcg", None, guest.CpuSet())
+spec = guest.GuestSpec(pathlib.Path(sys.argv[1]), "", (), "tcg", guest.CpuSet(), guest.CpuSet())
 with guest.boot_guest(spec, print) as running:
     running.process.stdout.readline()
     print(running.process.pid, flush=True)

@@ -1,6 +1,7 @@
 import pytest
 
 from rttune.facts.base import Facts
+from rttune.facts.cpuset import CpuSet
 from rttune.vm.memory import choose_memory
 from rttune.vm.qemu import Machine, Memory, qemu_command
 
@@ -35,6 +36,13 @@ def test_command_line(architecture, accel, nested, board, cpu, console):
     assert not {"-drive", "-netdev", "-device", "-qmp", "-monitor", "-overcommit"} & set(found)
 
 
+def test_every_vcpu_but_the_first_is_isolated_and_has_memory(box):
+    memory = choose_memory(Facts(box.host()), CpuSet(), 41)
+    found = options("x86_64", "kvm", memory=memory, vcpus=41)
+    assert (found["-smp"], found["-m"]) == ("41", "640M")
+    assert "isolcpus=managed_irq,domain,1-40 nohz_full=1-40 rcu_nocbs=1-40" in found["-append"]
+
+
 def test_locked_huge_pages_on_a_node():
     found = options("x86_64", "kvm", memory=Memory(1 << 30, 1, locked=True))
     assert (found["-m"], found["-overcommit"]) == ("1024M", "mem-lock=on")
@@ -52,4 +60,4 @@ def test_huge_pages_are_used_only_when_enough_are_free(box, small, reserved, lar
         folder = f"/sys/kernel/mm/hugepages/hugepages-{kib}kB"
         for name, count in (("nr", free), ("free", free), ("resv", promised)):
             box.write(f"{folder}/{name}_hugepages", f"{count}\n")
-    assert choose_memory(Facts(box.host()), None).huge_page_bytes == chosen
+    assert choose_memory(Facts(box.host()), CpuSet(), 2).huge_page_bytes == chosen

@@ -8,7 +8,7 @@ from rttune.facts.cpuset import CpuSet
 from rttune.vm.guest import GuestSpec, bare_command, boot_guest
 from rttune.vm.initramfs import GO
 from rttune.vm.kernels import find_kernel
-from rttune.vm.placement import vcpu_thread
+from rttune.vm.placement import vcpu_threads
 
 pytestmark = pytest.mark.guest
 CPUS = sorted(os.sched_getaffinity(0))
@@ -26,19 +26,19 @@ seq 3000 | tail -n 2000
 def spec():
     kernel = find_kernel(None, lambda question: True, print)
     housekeeping = CpuSet(CPUS[:-1] or CPUS)
-    return GuestSpec(kernel, SCRIPT, ("cyclictest",), "auto", CPUS[-1], housekeeping)
+    return GuestSpec(kernel, SCRIPT, ("cyclictest",), "auto", CpuSet(CPUS[-1:]), housekeeping)
 
 
 def test_the_console_carries_exactly_what_the_script_prints(spec):
     with boot_guest(spec, print) as guest:
         qemu = psutil.Process(guest.process.pid)
-        measured = vcpu_thread(qemu.pid, 1)
+        measured = vcpu_threads(qemu.pid)[1]
         assert 0 not in qemu.uids()
-        assert os.sched_getaffinity(measured) == {spec.realtime_cpu}
+        assert os.sched_getaffinity(measured) == spec.realtime_cpus
         assert (os.sched_getscheduler(measured) == os.SCHED_FIFO) == guest.fifo
         assert guest.accel == "kvm" or not guest.fifo
-        for thread in (qemu.pid, vcpu_thread(qemu.pid, 0)):
-            assert os.sched_getaffinity(thread) == spec.housekeeping
+        assert os.sched_getaffinity(qemu.pid) == spec.housekeeping
+        assert os.sched_getaffinity(vcpu_threads(qemu.pid)[0]) <= spec.housekeeping
         guest.process.stdin.write(b"hello\n")
         lines = guest.process.stdout.read().decode().split("\n")
         assert guest.process.wait() == 0

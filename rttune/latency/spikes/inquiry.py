@@ -23,8 +23,8 @@ from rttune.latency.spikes.attribution import Delay, Scene, SmiWindow, attribute
 from rttune.latency.spikes.findings import Spike, Spikes
 from rttune.latency.spikes.recorder import Batch, Recorder, lines_from
 from rttune.latency.spikes.smis import RunningSmiCounter, SmiLog
-from rttune.vm.placement import vcpu_thread
-from rttune.vm.qemu import MEASURED_VCPU
+from rttune.vm.placement import vcpu_threads
+from rttune.vm.qemu import FIRST_MEASURED_VCPU, TIMEKEEPING_VCPU
 from rttune.vm.tracing.instance import TraceInstance, require_tracefs, trace_instance
 
 TRACED = "The measured CPU was traced to explain spikes, which adds to every latency."
@@ -80,8 +80,9 @@ class Inquiry:
         return time.clock_gettime(self._clock) * 1e6
 
     def find_vcpus(self, qemu: int, pinned: bool) -> None:
-        self._probe = vcpu_thread(qemu, MEASURED_VCPU) if pinned else None
-        self._knocker = vcpu_thread(qemu, 0)
+        threads = vcpu_threads(qemu)
+        self._probe = threads.get(FIRST_MEASURED_VCPU) if pinned else None
+        self._knocker = threads.get(TIMEKEEPING_VCPU)
 
     def question(self) -> str | None:
         """What goes with a request for the status: the guest repeats it in its answer."""

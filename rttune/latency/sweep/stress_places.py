@@ -9,6 +9,7 @@ from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
 from rttune.errors import RttuneError
+from rttune.facts.cpuset import CpuSet
 from rttune.host import children
 from rttune.host.commands import SYSTEM_PATH
 from rttune.latency import loads
@@ -125,7 +126,7 @@ class InGuest:
             _GUEST_SCRIPT,
             ("stress-ng",),
             settings.accel,
-            None,
+            CpuSet(),
             settings.load_cpus,
             best_effort=True,
             vcpus=vcpus,

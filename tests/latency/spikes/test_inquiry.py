@@ -16,7 +16,7 @@ DUE_US = 5_000_000  # on the guest's clock
 @pytest.fixture
 def explain(box, monkeypatch):
     tracefs = Tracefs(box.root, monkeypatch)
-    monkeypatch.setattr(inquiry, "vcpu_thread", lambda qemu, vcpu: 8 + vcpu)
+    monkeypatch.setattr(inquiry, "vcpu_threads", lambda qemu: {0: 8, 1: 9})
     box.add_task(70, "kswapd0", kernel=True)
 
     def run(knocks=True, answers=True, pinned=True):

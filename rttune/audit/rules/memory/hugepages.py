@@ -4,7 +4,7 @@ import re
 from typing import NamedTuple
 
 from rttune.audit.changes import KernelArguments, WriteValue
-from rttune.audit.guests import THROWAWAY_GUEST_BYTES, judged_vms
+from rttune.audit.guests import judged_vms, throwaway_guest_bytes
 from rttune.audit.rule import Case, rule
 from rttune.audit.verdicts import Fail, NotApplicable, Pass, Verdict
 from rttune.facts import hugepages, kernel, topology
@@ -66,7 +66,7 @@ def _demand(case: Case, place: _Place) -> _Demand:
     if vms:
         who = some((vm_label(facts, vm) for vm in vms), 3)
         return _Demand(who, [command(facts, vm.pid).ram_bytes for vm in vms], held)
-    return _Demand("the measurement guest", [THROWAWAY_GUEST_BYTES])
+    return _Demand("the measurement guest", [throwaway_guest_bytes(len(case.cpus.realtime))])
 
 
 def _pages_at_hand(case: Case, place: _Place, pool: Pool, demand: _Demand) -> int:
