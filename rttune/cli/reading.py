@@ -26,6 +26,11 @@ _OPTIONS = (
     options.profile_option,
     click.option("--column", metavar="NAME|NUMBER", help="The column of a CSV with the samples."),
     click.option("--unit", metavar="UNIT", help="The unit of bare samples: ns, us, ms or s."),
+    click.option(
+        "--decimal",
+        type=click.Choice(["point", "comma"]),
+        help="The decimal mark of samples such as 12.500 or 1,234. The other groups thousands.",
+    ),
 )
 
 
@@ -41,9 +46,10 @@ def reading_from(
     profile: str | None,
     column: str | None,
     unit: str | None,
+    decimal: str | None = None,
 ) -> "Reading":
     from rttune.workflows.runs import Reading
 
     # Unrounded, a budget could come back from seconds a hair under the maximum that it equals.
     budget_us, period_us = (None if s is None else round(s * 1e6, 3) for s in (budget_s, period_s))
-    return Reading(budget_us, profile, period_us, column, unit)
+    return Reading(budget_us, profile, period_us, column, unit, decimal)

@@ -50,7 +50,12 @@ def parse_run(content: bytes, origin: str) -> Run:
 
 
 def read_result(
-    stream: IO[bytes], origin: str, column: str | None, unit: str | None, period_us: float | None
+    stream: IO[bytes],
+    origin: str,
+    column: str | None,
+    unit: str | None,
+    period_us: float | None,
+    decimal: str | None = None,
 ) -> Run | Measurement:
     head = stream.read(_HEAD_BYTES)
     if _text(head).lstrip().startswith("{"):
@@ -60,4 +65,5 @@ def read_result(
             return parse_run(head, origin)
     from rttune.latency.readers import read_log
 
-    return read_log(io.BufferedReader(_Replay(head, stream)), origin, column, unit, period_us)
+    whole = io.BufferedReader(_Replay(head, stream))
+    return read_log(whole, origin, column, unit, period_us, decimal)

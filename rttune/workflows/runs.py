@@ -33,6 +33,7 @@ class Reading(NamedTuple):
     period_us: float | None = None
     column: str | None = None
     unit: str | None = None
+    decimal: str | None = None
 
 
 class Opened(NamedTuple):
@@ -113,7 +114,7 @@ def _find_stored(name: str) -> Run:
 
 
 def _read(name: str, reading: Reading) -> Run | Measurement:
-    details = reading.column, reading.unit, reading.period_us
+    details = reading.column, reading.unit, reading.period_us, reading.decimal
     try:
         if name == "-":
             if sys.stdin is None or sys.stdin.isatty():

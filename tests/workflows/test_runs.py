@@ -5,7 +5,7 @@ import pytest
 
 from rttune.errors import RttuneError
 from rttune.host import state
-from rttune.workflows.runs import open_run, store_run, stored_runs
+from rttune.workflows.runs import Reading, open_run, store_run, stored_runs
 from tests.support.runs import emulated_run, make_run
 
 
@@ -70,3 +70,10 @@ def test_missing_runs():
     store_run(emulated_run())
     with pytest.raises(RttuneError, match="Did you mean 'trial'"):
         open_run("trail")
+
+
+def test_a_profile_of_another_machine_gives_its_budget():
+    Path("big.toml").write_text('[cpus]\nrealtime = "900-903"\n[latency]\nbudget = "70us"\n')
+    Path("a.csv").write_text("n;lat_ns\n1;9.500\n")
+    run = open_run("a.csv", Reading(profile="big.toml", decimal="comma"))
+    assert (run.budget_us, run.measurement.max_us) == (70, 9.5)

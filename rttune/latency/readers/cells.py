@@ -18,6 +18,19 @@ _VALUE = re.compile(
     rf"'?([-+]?[.,]?[0-9][0-9.,' ]{{0,60}}?(?:e[-+]?[0-9]{{1,3}})?) *({_UNIT})?", re.I
 )
 _MISSING = re.compile(r"[-+]?(?:nan|inf|infinity)|n/?a|null|none|-+|#(?:n/a|[a-z/0]+[!?])", re.I)
+_OFF_SCALE = re.compile(
+    rf"[<>~\u2264\u2265]=? ?[0-9][0-9.,]{{0,30}} ?(?:{_UNIT})?|[0-9][0-9.,]{{0,30}}\+", re.I
+)
+_FAILURE = re.compile(
+    r"timed?[ _-]?out|over(?:flow|run|range|load)?|ovf|ovl|miss(?:ed|ing)?|lost|late|drop(?:ped)?"
+    r"|err(?:or)?|fail(?:ed|ure)?|invalid|stall(?:ed)?|skip(?:ped)?|\?+",
+    re.I,
+)
+_SUMMARY = re.compile(
+    r"(?:grand |sub)?(?:totals?|sum(?:me)?|gesamt|mean|average|avg|mittelwert|median|min(?:imum)?"
+    r"|max(?:imum)?|count|std\.? ?(?:dev)?|stdev|p[59][0-9.]{1,5}|[0-9.]{2,7}%)[:=]?",
+    re.I,
+)
 _SPACED_UNIT = re.compile(rf"(?<=[0-9]) (?=(?:{_UNIT})(?!\S))", re.I)
 _SPACED_BRACKET = re.compile(r" (?=[\[(])")
 _RULE = re.compile(r"[\s,;|\"]*|[\s|:+]*[-=][-=\s|:+]{2,}")
@@ -68,13 +81,22 @@ def is_value(cell: str) -> bool:
     """A number, or what programs write in place of one."""
     if found := quantity(cell):
         return found[0].count(".") + found[0].count(",") < 2 or bool(_GROUPED.fullmatch(found[0]))
-    return bool(_MISSING.fullmatch(cell))
+    return bool(_MISSING.fullmatch(cell) or _OFF_SCALE.fullmatch(cell))
 
 
-def decimal_mark(cells: Iterable[str], delimiter: Delimiter) -> DecimalMark:
+def is_failure(cell: str) -> bool:
+    """A word that programs write for a sample that they did not get."""
+    return bool(_FAILURE.fullmatch(cell))
+
+
+def is_summary(label: str) -> bool:
+    """The label of a row that sums up the others."""
+    return bool(_SUMMARY.fullmatch(label.strip()))
+
+
+def proven_mark(cells: Iterable[str]) -> DecimalMark:
     """The mark that a column's values prove, if any does."""
-    digits = [found[0] for cell in cells if (found := quantity(cell))]
-    for text in digits:
+    for text in (found[0] for cell in cells if (found := quantity(cell))):
         if _EITHER_WAY.fullmatch(text):
             continue
         grouped = _GROUPED.fullmatch(text)
@@ -82,17 +104,19 @@ def decimal_mark(cells: Iterable[str], delimiter: Delimiter) -> DecimalMark:
             return "." if grouped[1] == "," else ","
         if "," in text or "." in text:
             return "," if "," in text else "."
-    if delimiter == ";" and all("," in text for text in digits):
-        return ","
     return None
 
 
-def to_number(digits: str, mark: DecimalMark) -> float:
-    """Raises ValueError with the end of a sentence about the value."""
+def to_number(digits: str, mark: DecimalMark, usual: DecimalMark) -> float:
+    """Raises ValueError with the end of a sentence about the value.
+
+    Without a known ``mark``, only the ``usual`` one is taken for decimal before three digits.
+    """
     if _EITHER_WAY.fullmatch(digits):
-        if "," in digits and mark is None:
-            raise ValueError("may have a decimal comma or a thousands separator")
-        if (mark or ".") not in digits:
+        if mark is None and digits[-4] != usual:
+            kind = "comma" if "," in digits else "point"
+            raise ValueError(f"may have a decimal {kind} or a thousands separator")
+        if mark and mark not in digits:
             digits = digits.replace(",", "").replace(".", "")
     elif grouped := _GROUPED.fullmatch(digits):
         digits = digits.replace(grouped[1], "")

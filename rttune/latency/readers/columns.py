@@ -9,6 +9,13 @@ from rttune.text import printable, some
 
 LATENCY_WORDS = {"lat", "latency", "latencies", "latenz", "jitter", "delay", "lateness"}
 _COUNT_WORDS = {"count", "counts", "frequency", "hits", "occurrences", "samples"}
+_PEAK_WORDS = {"max", "maximum", "worst", "peak", "wake", "wakeup", "response", "late", "wcet"}
+_MILD_WORDS = {"avg", "average", "mean", "median", "mittelwert", "min", "minimum", "best"}
+# A column with a unit of time and no other word than these tells when, not how late.
+_CLOCK_WORDS = {
+    *("t", "ts", "time", "timestamp", "stamp", "zeit", "zeitstempel", "elapsed", "uptime", "epoch"),
+    *("unix", "monotonic", "start", "now", "period", "budget", "deadline", "limit", "in"),
+}
 
 
 def choose_column(
@@ -18,17 +25,44 @@ def choose_column(
     if column is not None:
         wanted = column.strip().casefold().replace("\N{GREEK SMALL LETTER MU}", "u")
         return _named(wanted, header, width, place)
-    if len(numeric) == 1:
-        return numeric[0]
     words = {i: set(cells.words_of(header[i])) for i in numeric if header}
     latencies = [i for i in words if words[i] & LATENCY_WORDS]
-    # Beside a column of counts, latencies may be a histogram's buckets.
-    if len(latencies) == 1 and not any(words[i] & _COUNT_WORDS for i in words if i > latencies[0]):
-        return latencies[0]
+    if len(numeric) == 1:
+        if header and words[numeric[0]] & _MILD_WORDS and _is_name(header[numeric[0]], width):
+            raise _not_samples(names, numeric[0], place)
+        return numeric[0]
+    if len(latencies) == 1:
+        (index,) = latencies
+        rivals = any(_may_be_latency(header[i]) for i in numeric if i != index)
+        # Beside a column of counts, latencies may be a histogram's buckets.
+        if not rivals and not any(words[i] & _COUNT_WORDS for i in words if i > index):
+            if words[index] & _MILD_WORDS:
+                raise _not_samples(names, index, place)
+            return index
     listed = some((f"{i + 1} ({names[i]})" if header else str(i + 1) for i in numeric), 10)
     raise RttuneError(
         f"{place}: several columns hold numbers: {listed}.",
         "Pass --column with the name or number of the one that has a latency sample in each row.",
+    )
+
+
+def _is_name(title: str, width: int) -> bool:
+    """Above a single column may also stand a title, such as "Latency over 10 min"."""
+    return width > 1 or not re.search("[0-9]", title)
+
+
+def _may_be_latency(title: str) -> bool:
+    words = set(cells.words_of(title))
+    if words & _PEAK_WORDS:
+        return True
+    return bool(cells.unit_in(title) and words - _CLOCK_WORDS - MICROSECONDS_IN.keys())
+
+
+def _not_samples(names: list[str], index: int, place: str) -> RttuneError:
+    return RttuneError(
+        f"{place}: column {index + 1} ({names[index]}) seems to sum up samples, "
+        "which hides the worst.",
+        f"Give each sample or the maxima. To score this column, pass --column {index + 1}.",
     )
 
 

@@ -7,6 +7,7 @@ from typing import IO
 from rttune.errors import RttuneError
 from rttune.latency.readers import rt_tests_json
 from rttune.latency.readers.blocks import Block, read_blocks
+from rttune.latency.readers.cells import DecimalMark
 from rttune.latency.readers.cyclictest import Histograms, Summaries, VerboseSamples
 from rttune.latency.readers.hwlatdetect import Hwlatdetect
 from rttune.latency.readers.latmus import LatencyOrLatmus, LatmusPlot
@@ -22,6 +23,7 @@ from rttune.latency.readers.xenomai import Gnuplot
 from rttune.latency.run import Measurement
 from rttune.text import printable
 
+_MARKS: dict[str | None, DecimalMark] = {None: None, "point": ".", "comma": ","}
 _HEAD_CHARS = 2 << 20
 _READERS: tuple[type[LineReader], ...] = (
     LatencyOrLatmus,
@@ -46,10 +48,11 @@ def read_log(
     column: str | None = None,
     unit: str | None = None,
     period_us: float | None = None,
+    decimal: str | None = None,
 ) -> Measurement:
     """Read a log once, in bounded memory. Of several results it gives the worst.
 
-    ``unit`` and ``period_us`` supply what the log does not state.
+    ``unit``, ``period_us`` and ``decimal`` (point or comma) supply what the log does not state.
     """
     name = printable(name)
     scale = None if unit is None else unit_named(unit)
@@ -67,7 +70,7 @@ def read_log(
         blocks = [rt_tests_json.take_documents(blocks, transcript)]
     elif not any(reader.MARK.search(text) for reader in _READERS):
         refuse_other_output(text, name)
-        return read_samples(text, blocks, name, column, scale, period_us)
+        return read_samples(text, blocks, name, column, scale, period_us, _MARKS[decimal])
     _read_lines(text, blocks, transcript)
     return transcript.worst()
 

@@ -43,6 +43,10 @@ def unit_named(word: str) -> float | None:
     return MICROSECONDS_IN.get(micro)
 
 
+def unit_name(scale: float) -> str:
+    return next(name for name in ("ns", "us", "ms", "s") if MICROSECONDS_IN[name] == scale)
+
+
 def scaled(value: float, scale: float) -> float:
     """In microseconds, without the noise of binary fractions."""
     return round(value * scale, 6)

@@ -23,7 +23,8 @@ class Table(NamedTuple):
     width: int
     header: list[str]
     column: int
-    mark: DecimalMark
+    mark: DecimalMark  # stated or proven
+    usual_mark: DecimalMark
     scale: float | None  # of the unit in the header
     unit_column: int | None
 
@@ -33,7 +34,7 @@ class _Row(NamedTuple):
     text: str
 
 
-def study(head: str, name: str, column: str | None) -> Table:
+def study(head: str, name: str, column: str | None, mark: DecimalMark) -> Table:
     lines = (_Row(n, line.rstrip("\n")) for n, line in enumerate(io.StringIO(head), 1))
     filled = list(islice((row for row in lines if not cells.is_filler(row.text)), _ROWS_STUDIED))
     rows = [row for row in filled if not cells.is_aside(row.text)]
@@ -45,7 +46,7 @@ def study(head: str, name: str, column: str | None) -> Table:
     delimiter = _delimiter(body)
     if not delimiter and any(_NUMBER_PAIR.fullmatch(row.text.strip()) for row in figures):
         delimiter = ","
-    if delimiter == "," and column != "2" and _has_decimal_commas(filled, figures, name):
+    if delimiter == "," and column != "2" and _has_decimal_commas(filled, figures, name, mark):
         delimiter = ""
     split = [cells.split(text, delimiter) for text in body]
     width = Counter(map(len, split)).most_common(1)[0][0]
@@ -53,27 +54,56 @@ def study(head: str, name: str, column: str | None) -> Table:
     numeric = [i for i in range(width) if any(cells.is_value(row[i]) for row in split)]
     if not numeric:
         raise _no_result(name, True)
-    header, first_line = _header(filled, delimiter, width, numeric)
+    header, first_line = _header(filled, delimiter, width, numeric, split)
     if not header and 2 * len(figures) < len(rows):
         raise _no_result(name, True)
-    index = choose_column(header, width, numeric, column, f"{name}, line {first_line}")
     data = [cells.split(row.text, delimiter) for row in rows if row.number >= first_line]
-    mark = cells.decimal_mark((row[index] for row in data if index < len(row)), delimiter)
+    # The samples' column is a choice even when its later cells, or all, are no numbers.
+    choices = [i for i in range(width) if i in numeric or _holds_samples(i, header, data)]
+    index = choose_column(header, width, choices, column, f"{name}, line {first_line}")
+    samples = [row[index] for row in data if index < len(row)]
+    mark = mark or cells.proven_mark(samples)
     if mark is None and delimiter == ";":
-        mark = cells.decimal_mark(filter(cells.is_value, chain.from_iterable(data)), delimiter)
-    has_units = index + 1 < width and split[0][index + 1].lower() in MICROSECONDS_IN
+        mark = cells.proven_mark(filter(cells.is_value, chain.from_iterable(data)))
     scale = cells.unit_in(header[index]) if header else None
-    return Table(
-        first_line, delimiter, width, header, index, mark, scale, index + 1 if has_units else None
-    )
+    usual = _usual_mark(samples, delimiter)
+    unit_column = _unit_column(split[0], header, index, numeric)
+    return Table(first_line, delimiter, width, header, index, mark, usual, scale, unit_column)
+
+
+def _usual_mark(samples: list[str], delimiter: Delimiter) -> DecimalMark:
+    """Semicolons come from places where a point groups thousands."""
+    if delimiter != ";":
+        return "."
+    return "," if all("," in cell for cell in samples if cells.quantity(cell)) else None
+
+
+def _holds_samples(index: int, header: list[str], data: list[list[str]]) -> bool:
+    found = [row[index] for row in data if index < len(row)]
+    if not header:
+        return any(map(cells.is_value, found))
+    words = set(cells.words_of(header[index])) - MICROSECONDS_IN.keys()
+    if cells.unit_in(header[index]) or (words and words <= LATENCY_WORDS):
+        return bool(words)
+    return any(map(cells.quantity, found))
+
+
+def _unit_column(row: list[str], header: list[str], index: int, numeric: list[int]) -> int | None:
+    """The one after the samples, or one called "unit" that follows no other numbers."""
+    units = [i for i, cell in enumerate(row) if cell.lower() in MICROSECONDS_IN]
+    if index + 1 in units:
+        return index + 1
+    called = [i for i in units if header and header[i].lower() in ("unit", "units", "einheit")]
+    own_unit = bool(header and cells.unit_in(header[index]))
+    return next((i for i in called if i - 1 not in numeric or not own_unit), None)
 
 
 def _no_result(name: str, has_text: bool) -> RttuneError:
     cause = "it is neither a known log nor a table of samples" if has_text else "it is empty"
     return RttuneError(
         f"{name} holds no result: {cause}.",
-        "Give the output of cyclictest, Xenomai latency, rtla timerlat, oslat or hwlatdetect, "
-        "or samples with one on each line.",
+        "Give the output of cyclictest, Xenomai latency, latmus, rtla, rteval, oslat or "
+        "hwlatdetect, or samples with one on each line.",
     )
 
 
@@ -98,7 +128,9 @@ def _is_spaced_with_decimal_commas(text: str) -> bool:
     return len(words) > 1 and all(cells.is_value(word) and word[-1] != "," for word in words)
 
 
-def _has_decimal_commas(filled: list[_Row], figures: list[_Row], name: str) -> bool:
+def _has_decimal_commas(
+    filled: list[_Row], figures: list[_Row], name: str, mark: DecimalMark
+) -> bool:
     """Whether rows like ``12,5`` are one value each, and not two columns."""
     later = figures[len(figures) // 2 :]
     values = [row for row in figures if cells.is_value(row.text.strip())]
@@ -107,7 +139,7 @@ def _has_decimal_commas(filled: list[_Row], figures: list[_Row], name: str) -> b
     above = [row.text.strip("# ") for row in filled if row.number < values[0].number]
     if above and len(names := cells.split(above[-1], ",")) > 1:
         return len(names) > 2 or names[1].lower() in MICROSECONDS_IN
-    if above and _names_latency(above[-1]):
+    if mark == "," or (above and _names_latency(above[-1])):
         return True
     pairs = [_NUMBER_PAIR.fullmatch(row.text.strip()) for row in values]
     found = [pair for pair in pairs if pair]
@@ -120,7 +152,7 @@ def _has_decimal_commas(filled: list[_Row], figures: list[_Row], name: str) -> b
     raise RttuneError(
         f"{name}, line {values[0].number}: '{values[0].text.strip()}' may be one value with a "
         "decimal comma, or two columns.",
-        "For one value, add a first line such as latency_us. For two columns, pass --column 2.",
+        "For one value, pass --decimal comma. For two columns, pass --column 2.",
     )
 
 
@@ -129,7 +161,7 @@ def _names_latency(heading: str) -> bool:
 
 
 def _header(
-    filled: list[_Row], delimiter: Delimiter, width: int, numeric: list[int]
+    filled: list[_Row], delimiter: Delimiter, width: int, numeric: list[int], body: list[list[str]]
 ) -> tuple[list[str], int]:
     """The columns' names, and the line from which every row must be a sample."""
     header: list[str] = []
@@ -151,9 +183,30 @@ def _header(
         elif header and _is_row_of_units(found, width):
             header = [f"{title} {unit}".strip() for title, unit in zip(header, found, strict=True)]
             after_header = row.number + 1
+        elif not aside and len(found) == width and _is_bad_sample(found, header, numeric, body):
+            return header, after_header or first_figures or row.number
         elif _replaces_header(found, header, width, aside):
             header, after_header = (found + [""] * width)[:width], row.number + 1
     return header, after_header or first_figures or filled[0].number
+
+
+def _is_bad_sample(
+    row: list[str], header: list[str], numeric: list[int], body: list[list[str]]
+) -> bool:
+    """Whether a row without a number is a sample that went wrong, and no header."""
+    if any(_names_latency(row[i]) and not re.search("[0-9]", row[i][:2]) for i in numeric):
+        return False
+    if all(cells.is_failure(row[i]) for i in numeric):
+        return True
+    if any(row[i] and row[i] == later[i] for later in body for i in range(len(row))):
+        return True
+    return bool(header) and any(_is_column_name(header[i]) for i in numeric)
+
+
+def _is_column_name(heading: str) -> bool:
+    """Such as "Latency [us]", and unlike the title "Latency of axis 2"."""
+    words = set(cells.words_of(heading)) - MICROSECONDS_IN.keys() - {"in"}
+    return _names_latency(heading) and len(words) == 1
 
 
 def _is_row_of_units(row: list[str], width: int) -> bool:

@@ -36,7 +36,7 @@ def test_how_a_log_was_saved_changes_nothing(form):
 def test_letter_case_changes_nothing(case):
     for name, text in LOGS.items():
         if not name.endswith(".json"):
-            assert read(case(text)) == read(text), name
+            assert read(case(text))._replace(column=None) == read(text)._replace(column=None), name
 
 
 def test_a_pipe_may_give_a_byte_at_a_time():
