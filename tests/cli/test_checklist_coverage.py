@@ -1,6 +1,11 @@
+from types import SimpleNamespace
+
 import pytest
 
-from rttune.latency.run import Histogram
+from rttune.facts.cpuset import CpuSet
+from rttune.latency import claims, probes
+from rttune.latency.run import CpuRow, Histogram, Measurement
+from rttune.latency.sightings import Seen
 from rttune.workflows.runs import store_run
 from tests.support.cli import run, run_json
 from tests.support.sign_off import CONFIRM, page, store, tuned, unmet
@@ -38,6 +43,24 @@ def test_a_failure_refutes_unless_it_is_known_to_be_on_other_cpus(ready, cpus, c
     store(ready, max_us=80, cpus=cpus)
     store(ready)
     assert unmet(ready, *CONFIRM)[0] == code
+
+
+def test_a_failure_on_one_cpu_stands_although_the_other_thread_never_ran(ready):
+    threads = (CpuRow(None, 80, samples=6_000_000), CpuRow(None, 0, samples=0))
+    measured = Measurement("cyclictest", 80, period_us=100, duration_s=600, threads=threads)
+    seen = [Seen(cpu=cpu, fifo_priority=probes.PRIORITY, locked=True) for cpu in (2, 3)]
+    followed = SimpleNamespace(measurement=measured, seen=seen, cut_short=None)
+    caveats = claims.on_host(followed, CpuSet({2, 3}), True).caveats
+    assert caveats
+    store(ready, max_us=80, cpus=[2], representative=False, caveats=caveats)
+    store(ready)
+    assert unmet(ready, *CONFIRM)[0] == 1
+
+
+def test_a_failure_within_the_budget_gives_its_cause(ready):
+    stored = store(ready)
+    store_run(stored._replace(measurement=stored.measurement._replace(overruns=2)))
+    assert "allows no overrun" in unmet(ready, *CONFIRM)[1]["run-verdict"]
 
 
 def test_rows_without_a_host_cpu_cover_none(ready):

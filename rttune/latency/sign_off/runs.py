@@ -94,6 +94,8 @@ def _verdict(judged: Sequence[Weighed], left_out: Sequence[Run]) -> Item:
     if skipped := run.measurement.skipped_periods:
         worst += f", {plural(skipped, 'skipped period')}"
     reasons = [] if entry.passed else [f"{name_of(run)}: {worst}"]
+    if reasons and judgement.worst_us <= run.budget_us:
+        reasons.append(judgement.reason)
     if names := ", ".join(map(name_of, left_out)):
         worst += f"; failed on this configuration, and left out by --run: {names}"
     finding = entry.failed_here or run.representative is not False

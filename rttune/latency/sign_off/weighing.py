@@ -21,6 +21,9 @@ _NOISE_TOOLS = ("oslat", "osnoise")
 # A tool that is told to run for ten minutes logs a few periods less.
 _LOG_SHORTFALL = 0.001
 
+# How the caveats about one thread begin. They take nothing from what another thread saw.
+_OF_ONE_THREAD = ("The probe was not seen measuring", "A thread of the probe took no sample")
+
 
 class Word(NamedTuple):
     """A person vouches for what the named logs cannot show."""
@@ -68,7 +71,11 @@ def weigh(run: Run, audit: Audit, sameness: Sameness, word: Word | None = None) 
     tool = _tool(run, audit, in_this_system=run.setup is not None and run.setup.target == "host")
     if profile.percentile is None:
         # More time or load would not have taken back a maximum.
-        only_easier = all(doubt.startswith((CUT_SHORT, LOAD_LOST)) for doubt in trust.reasons)
+        harmless: tuple[str, ...] = (CUT_SHORT, LOAD_LOST)
+        late = (row.cpu for row in run.measurement.cpus if row.max_us > profile.budget_us)
+        if any(cpu in audit.case.cpus.realtime for cpu in late):
+            harmless += _OF_ONE_THREAD
+        only_easier = all(doubt.startswith(harmless) for doubt in trust.reasons)
         telling = only_easier and run.measurement.period_us == profile.period_us
     else:
         telling = not (trust.reasons or length.reasons or load.reasons)
