@@ -7,7 +7,7 @@ from rttune.facts.base import Facts
 from rttune.facts.isolation import CGROUP
 from rttune.facts.kernel import release
 from rttune.facts.locality import NET, PCI_DEVICES
-from rttune.facts.machine import DMI
+from rttune.facts.machine import CLOCKSOURCES, DMI, PTP
 from rttune.facts.qemu import qemu_pids
 from rttune.facts.topology import CPU, NODE
 from rttune.host.allowlist import Allowlist
@@ -36,6 +36,8 @@ COMMON_PATHS = (
         for name in ("partition", "effective")
     ),
     *_under(DMI, "sys_vendor product_name bios_version"),
+    CLOCKSOURCES,
+    f"{PTP}/*/clock_name",
     f"{NET}/*/",
     *_under(f"{NET}/*/device/driver/module", "version srcversion"),
     f"{PCI_DEVICES}/*/numa_node",

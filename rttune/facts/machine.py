@@ -2,15 +2,26 @@
 
 import re
 from contextlib import suppress
+from typing import Literal
 
 from rttune.facts.base import Facts, fact
-from rttune.facts.cpuinfo import processor
+from rttune.facts.cpuinfo import CPUINFO, processor
 from rttune.host import observations
 from rttune.host.base import NoEvidence
 
+Execution = Literal["hardware", "emulated", "unknown"]
+
 DMI = "/sys/class/dmi/id"
+CLOCKSOURCES = "/sys/devices/system/clocksource/clocksource0/available_clocksource"
+PTP = "/sys/class/ptp"
 _CONTAINER_MARKS = ("/.dockerenv", "/run/.containerenv", "/run/systemd/container")
 _VIRTUAL_BOARD = re.compile(r"QEMU|KVM|VMware|VirtualBox|Virtual Machine|Xen|dummy-virt")
+_HYPERVISOR_BOARD = re.compile(r"KVM Virtual Machine|VMware|VirtualBox|Microsoft|Xen")
+_HYPERVISOR_CLOCK = re.compile(r"kvm-clock|KVM virtual PTP|hyperv|\bxen\b")
+# x86 features that TCG lacks, whichever CPU model it is asked for.
+_NEVER_EMULATED = frozenset({"tsc_deadline_timer", "pcid", "vmx", "avx512f"})
+_TCG_BOGOMIPS = "125.00"  # 62.5 MHz
+_STANDARD_BOGOMIPS = "2000.00"  # 1 GHz: processors from Armv8.6 on, and TCG's models of them
 
 
 def _optional(facts: Facts, path: str) -> str | None:
@@ -20,13 +31,20 @@ def _optional(facts: Facts, path: str) -> str | None:
         return None
 
 
+def _board(facts: Facts) -> str:
+    paths = (f"{DMI}/sys_vendor", f"{DMI}/product_name", "/proc/device-tree/compatible")
+    return " ".join(_optional(facts, path) or "" for path in paths)
+
+
 @fact
 def is_virtual(facts: Facts) -> bool:
+    if _emulator_shows(_optional(facts, CPUINFO) or ""):
+        return True
     if processor(facts).architecture == "x86_64":
-        return "hypervisor" in processor(facts).flags
+        # QEMU can be told to hide the flag.
+        return "hypervisor" in processor(facts).flags or "QEMU" in _board(facts)
     # ARM64 has no such flag; the firmware tables give a guest away.
-    paths = (f"{DMI}/sys_vendor", f"{DMI}/product_name", "/proc/device-tree/compatible")
-    return any(_VIRTUAL_BOARD.search(_optional(facts, path) or "") for path in paths)
+    return bool(_VIRTUAL_BOARD.search(_board(facts)))
 
 
 @fact
@@ -68,10 +86,35 @@ def distribution(facts: Facts) -> str | None:
     return match[1].strip().strip("\"'") if match else None
 
 
-def is_emulated(facts: Facts) -> bool:
-    """Whether this is a QEMU machine that shows no sign of hardware virtualisation."""
-    clocks = _optional(facts, "/sys/devices/system/clocksource/clocksource0/available_clocksource")
-    board = " ".join(
-        _optional(facts, f"{DMI}/{name}") or "" for name in ("sys_vendor", "product_name")
-    )
-    return "QEMU" in board and "KVM" not in board and "kvm-clock" not in (clocks or "")
+def _emulator_shows(cpuinfo: str) -> bool:
+    """TCG names its x86 CPU, and gives its ARM one the implementer reserved for software."""
+    return bool(re.search(r"QEMU TCG CPU|^CPU implementer\s*: 0x00$", cpuinfo, re.MULTILINE))
+
+
+def guest_execution(cpuinfo: str, board: str, clocks: str) -> Execution:
+    """How a virtual machine runs. ``clocks`` names its clock sources and its PTP clocks."""
+    if _emulator_shows(cpuinfo):
+        return "emulated"
+    if _HYPERVISOR_CLOCK.search(clocks) or _HYPERVISOR_BOARD.search(board):
+        return "hardware"
+    if flags := re.search(r"^flags\s*:(.*)", cpuinfo, re.MULTILINE):
+        # "QEMU Virtual CPU" is a model that both KVM and TCG offer.
+        return "hardware" if _NEVER_EMULATED.intersection(flags[1].split()) else "unknown"
+    # On ARM64 this is twice the timer's frequency in MHz, and a hypervisor passes on the host's.
+    timer = re.search(r"^BogoMIPS\s*: ([0-9.]+)", cpuinfo, re.MULTILINE)
+    if timer and timer[1] not in (_TCG_BOGOMIPS, _STANDARD_BOGOMIPS):
+        return "hardware"
+    # Under KVM, QEMU's ARM board is "KVM Virtual Machine".
+    emulated = "QEMU Virtual Machine" in board or (timer and timer[1] == _TCG_BOGOMIPS)
+    return "emulated" if emulated else "unknown"
+
+
+def execution(facts: Facts) -> Execution:
+    """Whether a real processor runs this machine's instructions, as on metal or under KVM."""
+    if not is_virtual(facts):
+        return "hardware"
+    paths = [CLOCKSOURCES]
+    with suppress(NoEvidence):
+        paths += [f"{PTP}/{clock}/clock_name" for clock in facts.host.peek_dir(PTP)]
+    clocks = " ".join(_optional(facts, path) or "" for path in paths)
+    return guest_execution(_optional(facts, CPUINFO) or "", _board(facts), clocks)

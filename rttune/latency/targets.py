@@ -23,6 +23,10 @@ _PIPES: dict[str, Any] = {
     "stderr": subprocess.STDOUT,
 }
 EMULATED = "The guest was emulated in software, so these are not the latencies of any hardware."
+MAYBE_EMULATED = (
+    "Nothing in the guest shows whether it runs on hardware or in an emulator. "
+    "Under KVM, kvm-clock or the module ptp_kvm would."
+)
 
 
 class Placement(NamedTuple):

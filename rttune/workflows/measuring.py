@@ -138,7 +138,8 @@ def _read_back(
 ) -> tuple[Started, Measurement]:
     """Replace what was asked for by what was seen."""
     if request.target == "hw":
-        return started, followed.measurement
+        measurement = firmware_target.with_rows(followed.measurement, started)
+        return started._replace(caveats=firmware_target.unreached(measurement, place)), measurement
     if request.target == "host":
         shown, core = claims.on_host(followed, place.cpus, request.fifo), _co_kernel(case)
     else:
@@ -230,7 +231,7 @@ def _starter(
                 f"The kernel's tracer is in use ({tracer}), and hwlatdetect would replace it.",
                 "End that trace first.",
             )
-    return partial(firmware_target.on_firmware, place, budget_us)
+    return partial(firmware_target.on_firmware, case.facts, place, budget_us)
 
 
 def refuse_if_occupied(case: Case, request: Request) -> None:
@@ -293,8 +294,8 @@ def _host_caveats(case: Case, request: Request) -> list[str]:
     with suppress(NoEvidence):
         # Inside the real-time guest, the virtual machine is the system under test.
         is_the_guest = request.target == "host" and case.profile.role == "guest"
-        if is_the_guest and machine.is_emulated(case.facts):
-            caveats.append(targets.EMULATED)
+        if is_the_guest and (execution := machine.execution(case.facts)) != "hardware":
+            caveats.append(targets.EMULATED if execution == "emulated" else targets.MAYBE_EMULATED)
         elif machine.is_virtual(case.facts) and request.target != "guest" and not is_the_guest:
             caveats.append(
                 "This host is itself a virtual machine, so its own host shapes the result."

@@ -62,8 +62,11 @@ def test_a_run_that_proves_nothing_says_why_and_exits_3(box, programs, spoil, ca
 def test_inside_the_guest_a_host_run_counts_unless_it_is_emulated(box, programs):
     box.make_virtual()
     assert measure(box, "host", "--profile", "rt-guest")[1]["representative"]
-    box.write("/sys/class/dmi/id/sys_vendor", "QEMU")
-    assert "emulated" in measure(box, "host", "--profile", "rt-guest")[1]["caveats"][0]
+    box.set_processor(flags="fpu hypervisor")
+    assert "Nothing in" in measure(box, "host", "--profile", "rt-guest")[1]["caveats"][0]
+    cpuinfo = box.path("/proc/cpuinfo").read_text()
+    box.write("/proc/cpuinfo", cpuinfo.replace("Test CPU", "QEMU TCG CPU version 2.5+"))
+    assert "was emulated" in measure(box, "host", "--profile", "rt-guest")[1]["caveats"][0]
 
 
 def test_a_workload_on_the_cpus_is_named_and_only_force_overrides(box, programs):
