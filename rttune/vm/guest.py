@@ -144,6 +144,7 @@ def _running(
     with ExitStack() as stack:
         complaints = _memory_file(stack, "stderr")
         cpus = spec.housekeeping if spec.tuned or spec.best_effort else CpuSet()
+        afterwards = stack.enter_context(ExitStack())
         process = stack.enter_context(_spawn(argv, machine, cpus, files, complaints))
         # The guest has nothing to save, and QEMU starts no other process.
         stack.callback(process.kill)
@@ -154,7 +155,7 @@ def _running(
         ready = wait_until_ready(process.stdout.fileno(), complaints, deadlines, cancelled)
         if spec.realtime:
             placement = place_vcpus(
-                LiveHost(), process.pid, machine.accel, spec.realtime_cpus, cpus
+                LiveHost(), process.pid, machine.accel, spec.realtime_cpus, cpus, afterwards
             )
         else:
             placement = Placement(caveats=("The guest ran untuned: no pinning, FIFO or lock.",))

@@ -3,7 +3,7 @@
 import os
 import re
 from collections.abc import Mapping
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from pathlib import Path
 from typing import NamedTuple
 
@@ -59,7 +59,25 @@ def _is_threaded(cgroup: Path) -> bool:
     return False
 
 
-def _join_partitions(host: LiveHost, pid: int, threads: Mapping[int, int]) -> CpuSet:
+def _remove(cgroup: Path) -> None:
+    with suppress(OSError):
+        cgroup.rmdir()
+
+
+def _room_in(cgroup: Path, afterwards: ExitStack) -> Path:
+    """A cgroup that hands controllers to its children, as a slice does, takes no process itself."""
+    with suppress(OSError):
+        if (cgroup / "cgroup.subtree_control").read_text().strip():
+            leaf = cgroup / "rttune-guest"
+            leaf.mkdir(exist_ok=True)
+            afterwards.callback(_remove, leaf)
+            return leaf
+    return cgroup
+
+
+def _join_partitions(
+    host: LiveHost, pid: int, threads: Mapping[int, int], afterwards: ExitStack
+) -> CpuSet:
     """Move the thread for each CPU into the partition that owns it.
 
     Only a threaded cgroup takes single threads. Any other takes the whole process, and the CPUs
@@ -74,9 +92,10 @@ def _join_partitions(host: LiveHost, pid: int, threads: Mapping[int, int]) -> Cp
     partition = Path(f"{host.root}{largest.cgroup}")
     domain = next(folder for folder in (partition, *partition.parents) if not _is_threaded(folder))
     with suppress(OSError):
-        (domain / "cgroup.procs").write_text(str(pid))
         if domain == partition:
+            (_room_in(partition, afterwards) / "cgroup.procs").write_text(str(pid))
             return largest.cpus
+        (domain / "cgroup.procs").write_text(str(pid))
         for cpu in largest.cpus:
             (partition / "cgroup.threads").write_text(str(threads[cpu]))
     return CpuSet()
@@ -105,9 +124,17 @@ def _shield_timekeeper(thread: int, housekeeping: CpuSet) -> bool:
 
 
 def place_vcpus(
-    host: LiveHost, pid: int, accel: Accel, cpus: CpuSet, housekeeping: CpuSet
+    host: LiveHost,
+    pid: int,
+    accel: Accel,
+    cpus: CpuSet,
+    housekeeping: CpuSet,
+    afterwards: ExitStack,
 ) -> Placement:
-    """FIFO goes only to a KVM thread that has a CPU to itself: any other could starve the host."""
+    """FIFO goes only to a KVM thread that has a CPU to itself: any other could starve the host.
+
+    ``afterwards`` is to be closed once QEMU has ended.
+    """
     unpinned = "The vCPU was neither pinned nor under FIFO"
     if not cpus:
         return Placement(caveats=(f"{unpinned}: there is no real-time CPU.",))
@@ -117,7 +144,7 @@ def place_vcpus(
     if not threads:
         return Placement(caveats=(f"{unpinned}: QEMU did not name its threads.",))
     caveats = []
-    if partition := _join_partitions(host, pid, threads):
+    if partition := _join_partitions(host, pid, threads, afterwards):
         housekeeping = CpuSet({min(partition)})
         caveats.append(
             f"QEMU's other threads shared {housekeeping.named()} with a measured vCPU: "

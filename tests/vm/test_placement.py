@@ -1,6 +1,7 @@
 """Placing vCPUs, against a model of the scheduler's calls."""
 
 import os
+from contextlib import ExitStack
 from pathlib import Path
 
 import pytest
@@ -16,6 +17,7 @@ THREADS = {0: QEMU + 1, 1: QEMU + 2, 2: QEMU + 3}
 class Scheduler:
     def __init__(self, box, monkeypatch):
         self.host, self.allowed = box.host(), parse_list("0-7")
+        self.afterwards = ExitStack()
         self.cpus, self.policies, self.nice = {}, {}, {}
         monkeypatch.setattr(placement, "vcpu_threads", lambda pid: THREADS)
         for name, call in {
@@ -35,7 +37,9 @@ class Scheduler:
 
     def place(self, housekeeping="0-1", accel="kvm"):
         cpus = CpuSet({4, 6})
-        return placement.place_vcpus(self.host, QEMU, accel, cpus, parse_list(housekeeping))
+        return placement.place_vcpus(
+            self.host, QEMU, accel, cpus, parse_list(housekeeping), self.afterwards
+        )
 
 
 @pytest.fixture
@@ -70,6 +74,18 @@ def test_a_policy_that_did_not_take_is_not_claimed(scheduler, monkeypatch):
     monkeypatch.setattr(os, "sched_getscheduler", lambda thread: os.SCHED_OTHER)
     placed = scheduler.place()
     assert (placed.fifo, "FIFO on CPUs 4,6" in placed.caveats[0]) == (False, True)
+
+
+def test_a_slice_is_joined_through_a_leaf_that_goes_afterwards(scheduler, box, monkeypatch):
+    box.write("/sys/fs/cgroup/rt/cgroup.subtree_control", "memory pids")
+    owner = Share(CpuSet({4, 6}), "/sys/fs/cgroup/rt")
+    monkeypatch.setattr(placement, "shares", lambda facts, cpus: [owner])
+    members = box.path("/sys/fs/cgroup/rt/rttune-guest/cgroup.procs")
+    with scheduler.afterwards:
+        scheduler.place()
+        assert members.read_text() == str(QEMU)
+        members.unlink()
+    assert not members.parent.exists()
 
 
 @pytest.mark.parametrize("kind", ["domain", "threaded"])
