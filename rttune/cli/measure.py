@@ -135,7 +135,7 @@ def guest(accel: Accel, kernel: str | None, ssh: str | None, **common: Any) -> N
 @period_option
 @explain_option
 def host(**common: Any) -> None:
-    """Run cyclictest on a real-time CPU of this machine.
+    """Measure every real-time CPU of this machine at once.
 
     \b
     Example:

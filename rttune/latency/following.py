@@ -228,8 +228,6 @@ def follow(
         may_ask = heard > asked or now - asked > patience_s
         if transcript.info.get("cgroup") and transcript.worst_us is not None:
             may_ask = now - asked > _PARTITION_STATUS_S
-        if scripted and started is not None and stopped_at is None:
-            looker.tick(now)
         if watch.cancelled() and stopped_at is None and _tell(process, b"look\nstop"):
             stopped_at, cut_short = now, "it was stopped"
         # The main thread goes on answering while the measuring thread is stuck.
@@ -239,6 +237,8 @@ def follow(
         elif stopped_at is None and may_ask and started is not None:
             asked = now
             _ask(process, listener)
+        if scripted and started is not None and stopped_at is None:
+            looker.tick(now)
         expected = heard if scripted else (started or now) + duration_s
         silent_since = max(listening_since, min(expected, stopped_at or expected))
         if now - silent_since > SILENCE_LIMIT_S:

@@ -86,8 +86,12 @@ supervise() {
 """
 
 # cyclictest would put the thread of a CPU that it may not use on another one, beside its own.
+# A cgroup that hands controllers to its children, as a slice does, takes no process itself.
 _NARROW = """\
-usable= threads=0
+usable= threads=0 leaf=
+if [ -n "$cgroup" ] && grep -qs . "$cgroup/cgroup.subtree_control"; then
+    mkdir -p "$cgroup/rttune-probe" && leaf=$cgroup/rttune-probe cgroup=$cgroup/rttune-probe
+fi
 for n in $wanted; do
     if ! command -v taskset >/dev/null || (inside taskset -c $n true) 2>/dev/null; then
         usable="$usable $n" threads=$((threads + 1))
@@ -212,7 +216,7 @@ if [ -n "$load" ]; then
     end_load
 fi
 """
-_END = f'echo "{EXIT_MARK} $status"\n'
+_END = f'[ -z "$leaf" ] || rmdir "$leaf" 2>/dev/null\necho "{EXIT_MARK} $status"\n'
 
 
 def whole_period(period_us: float) -> int:

@@ -27,9 +27,10 @@ class _Thread:
         self._priority = self._lapses = 0
 
     def note(self, allowed: CpuSet, fifo_priority: int, locked: bool) -> None:
-        if self._cpu is None and len(allowed) == 1:
-            (self._cpu,) = allowed
-        self._moved |= self._cpu is not None and allowed != {self._cpu}
+        cpu = min(allowed) if len(allowed) == 1 else None
+        # It pins itself before it takes FIFO. Until then it may have the main thread's CPU.
+        self._moved |= bool(self._priority) and cpu != self._cpu
+        self._cpu = cpu
         self._priority = self._priority or fifo_priority
         self._lapses += fifo_priority != self._priority
         self._locked |= locked

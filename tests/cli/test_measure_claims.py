@@ -99,6 +99,15 @@ def test_the_probe_joins_a_partition_but_no_other_cpuset(box, programs, state, j
     assert ("--mainaffinity" in programs.arguments("cyclictest")) == (not joined)
 
 
+def test_in_a_partition_with_children_the_probe_gets_a_cgroup_of_its_own(box, programs):
+    box.write("/sys/fs/cgroup/rt.slice/cpuset.cpus.partition", "isolated")
+    box.write("/sys/fs/cgroup/rt.slice/cpuset.cpus.effective", "3,7")
+    box.write("/sys/fs/cgroup/rt.slice/cgroup.subtree_control", "memory pids")
+    measure(box)
+    joined = box.root.glob("sys/fs/cgroup/rt.slice/**/cgroup.procs")
+    assert [file.parent.name for file in joined] == ["rttune-probe"]
+
+
 @pytest.mark.parametrize(("isolated", "vcpus"), [("", [1, 2, 3]), ("2-3", [2, 3])])
 def test_over_ssh_every_real_time_vcpu_is_measured(box, programs, isolated, vcpus):
     programs.write("/sys/devices/system/cpu/online", "0-3")
