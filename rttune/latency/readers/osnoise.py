@@ -50,7 +50,7 @@ class OsnoiseHist(LineReader):
         self._duration_s: float | None = None
         self._cpus: list[int] = []
         self._footer: dict[str, list[float]] = {}
-        self._stated_width = self._common_step = self._rows = 0
+        self._stated_width = self._common_step = self._rows = self._row_length = 0
 
     def feed(self, line: str) -> None:
         if _TITLE.search(line):
@@ -69,7 +69,11 @@ class OsnoiseHist(LineReader):
             self._duration_s = _seconds(match)
         elif self._cpus and (match := _FOOTER.match(line)):
             self._footer[match[1].lower()] = numbers(match[2]) or []
-            if "max" in self._footer:
+            if match[1].lower() == "min":
+                self._row_length = len(line)
+            elif "max" in self._footer:
+                if len(line) < self._row_length:  # Its fields have a fixed width.
+                    raise self.transcript.fault("the row of maxima is cut short")
                 self.finish()
         elif self._cpus and (row := numbers(line)):
             self._common_step = math.gcd(self._common_step, int(row[0]))

@@ -65,9 +65,10 @@ class _Column:
         # float() also takes 1_000, and the digits of other scripts.
         if "_" in joined or not joined.isascii():
             return None
-        if "." in joined and (table.mark or self._usual_mark(scale)) != ".":
+        mark = table.mark or self._usual_mark(scale)
+        if "." in joined and mark != ".":
             return None
-        if table.mark == ",":
+        if mark == ",":
             texts = joined.replace(",", ".").split("\n")
         try:
             values = list(map(float, texts))
@@ -91,7 +92,8 @@ class _Column:
         found = joined.split(delimiter)
         for index in self._label_columns():
             labels = found[index::width]
-            if not "".join(labels).isdigit() and any(map(cells.is_summary, set(labels))):
+            has_words = "".join(labels).encode(errors="replace").translate(None, b"0123456789.,:- ")
+            if has_words and any(map(cells.is_summary, set(labels))):
                 return []
         return found[self._table.column :: width]
 

@@ -119,6 +119,7 @@ def test_rteval():
         (PLOT + "# IN-BAND SWITCHES: 2\n", "not reliable"),
         (NOISE_HIST[: NOISE_HIST.index("max:")], "no summary"),
         (NOISE_HIST.split("\n2 ")[0] + "\nover: 0\ncount: 0\nmin: 0\navg: 0\nmax: 0", "--entries"),
+        (NOISE_HIST.removesuffix("0\n"), "cut short"),
         (NOISE_TOP[: NOISE_TOP.rindex("4   1")], "CPU 3 is incomplete"),
         (RTEVAL[: RTEVAL.index("3us")], "no maximum for the system"),
         (RTEVAL + "CPU core 2\nSamples: 0\n", "CPU 2"),
