@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from rttune.facts.cpuset import CpuSet, parse_list
 from rttune.latency import probes
-from rttune.latency.following import Followed
+from rttune.latency.following import DISOWNED, Followed
 from rttune.latency.run import Measurement
 from rttune.latency.sightings import Seen
 
@@ -65,6 +65,8 @@ def _claims(
         caveats.append(f"The probe was not seen to run at FIFO {probes.PRIORITY} throughout.")
     if not all(thread.locked for thread in seen):
         caveats.append("The probe's memory was not seen to be locked.")
+    if DISOWNED in followed.info:
+        caveats.append("latmus dropped out of the co-kernel, and calls its figures not reliable.")
     skipped, absent_s = _time_without_sample(followed)
     if absent_s:
         caveats.append(f"A thread of the probe took no sample for {absent_s:g} s of the run.")

@@ -27,6 +27,7 @@ _EARLY_LOOKS, _EARLY_LOOK_S, _LOOK_S = 15, 0.2, 5.0
 _PARTITION_STATUS_S = 10.0
 _SLOWEST_CLOCK = 1.01  # a guest's, against ours
 CUT_SHORT = "The run was cut short"
+DISOWNED = "disowned"  # in the info, if latmus warns of its own figures
 _KEPT_LINES = 200_000
 _MAX_LINE_BYTES = 1 << 16
 _CYCLICTEST_STATUS = re.compile(r"T: *(\d{1,4}) .*Act: *(\d+) Avg: *\d+ Max: *(\d+)")
@@ -93,6 +94,8 @@ class _Transcript:
             self._parts.setdefault(int(match[1]), _Transcript()).take(said := match[2].strip())
             if match := _XENOMAI_STATUS.match(said):
                 self._glimpse(float(match[1]), float(match[2]))
+            elif "NOT reliable" in said:
+                self.info[DISOWNED] = said
             elif said:
                 self.lines.append(said)
         elif match := _CYCLICTEST_STATUS.match(line):

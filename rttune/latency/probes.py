@@ -188,13 +188,16 @@ others=$(echo ${{spare:-0}} | tr ' ' ,)
 core=
 [ ! -e "$root/sys/devices/virtual/evl" ] && [ ! -e "$root/dev/evl" ] || core=EVL
 [ ! -d "$root/proc/xenomai" ] || core=Xenomai
-virt=$(systemd-detect-virt --vm 2>/dev/null)
-[ -n "$virt" ] || ! grep -q 'QEMU TCG' "$root/proc/cpuinfo" || virt=qemu
-[ -n "$virt" ] || ! grep -qs kvm-clock "$root"/sys/devices/system/clocksource/*/avail* || virt=kvm
+tell() {{ echo "{info} $1=$(sort -u | tr '\\n' '|')"; }}
+dmi=$root/sys/class/dmi/id
 echo "{info} kernel=$(uname -r)"
-echo "{info} virt=$virt"
+echo "{info} virt=$(systemd-detect-virt --vm 2>/dev/null)"
+grep -sE '^(model name|flags|BogoMIPS|CPU implementer)' "$root/proc/cpuinfo" | tell cpuinfo
+cat "$root"/sys/devices/system/clocksource/*/available_clocksource \\
+    "$root"/sys/class/ptp/*/clock_name 2>/dev/null | tell clocks
+echo "{info} board=$(cat "$dmi/sys_vendor" "$dmi/product_name" 2>/dev/null | tr '\\n' ' ')"
 echo "{info} core=$core"
-echo "{info} uuid=$(cat "$root/sys/class/dmi/id/product_uuid" 2>/dev/null)"
+echo "{info} uuid=$(cat "$dmi/product_uuid" 2>/dev/null)"
 """
 
 # The load is ended however the script ends, and by its own timeout after kill -9.

@@ -10,6 +10,7 @@ from typing import Any, Literal, NamedTuple
 
 from rttune.errors import RttuneError
 from rttune.facts.cpuset import CpuSet
+from rttune.facts.machine import guest_execution
 from rttune.host import children
 from rttune.host.commands import SYSTEM_PATH
 from rttune.latency import loads, probes
@@ -114,10 +115,17 @@ def over_ssh(
 
 def with_remote_facts(started: Started, info: Mapping[str, str]) -> Started:
     """Add what a guest behind SSH has told about itself."""
-    virtualisation = info.get("virt", "")
-    emulated = virtualisation in ("qemu", "bochs")
-    accel: Literal["kvm", "tcg"] | None = (
-        "tcg" if emulated else "kvm" if virtualisation == "kvm" else None
-    )
+    virt, clocks = info.get("virt", ""), info.get("clocks", "")
+    cpuinfo = info.get("cpuinfo", "").replace("|", "\n")
+    execution = guest_execution(cpuinfo, info.get("board", ""), clocks)
+    # systemd-detect-virt says "qemu" of an emulator, and of a KVM that shows no signature.
+    if execution == "unknown" and virt not in ("", "qemu", "bochs"):
+        execution = "hardware"
+    accel: Literal["kvm", "tcg"] | None = None
+    if execution == "emulated":
+        accel = "tcg"
+    elif execution == "hardware" and (virt in ("kvm", "qemu") or "kvm" in clocks.lower()):
+        accel = "kvm"
     setup = started.setup._replace(accel=accel, guest_kernel=info.get("kernel"))
-    return started._replace(setup=setup, caveats=(EMULATED,) if emulated else ())
+    doubts = {"hardware": (), "emulated": (EMULATED,), "unknown": (MAYBE_EMULATED,)}
+    return started._replace(setup=setup, caveats=doubts[execution])

@@ -76,7 +76,7 @@ def test_a_cpu_that_a_cpuset_excludes_gets_no_thread(box, programs):
     ("worst", "skipped", "absent"), [("90000", 18000, False), ("00020", 0, True)]
 )
 def test_samples_are_held_against_the_duration(box, programs, worst, skipped, absent):
-    stalled = CYCLICTEST.replace("1000 if stopped", "1000 if True")
+    stalled = CYCLICTEST.replace("1000 if stop.is_set()", "1000 if True")
     programs.add("cyclictest", stalled.replace('"00020"', f'"{worst}"'))
     run = measure(box)
     assert run.measurement.skipped_periods == skipped
@@ -161,3 +161,26 @@ def test_a_co_kernels_tool_that_fails_on_one_cpu_leaves_it_unclaimed(box, progra
     programs.add("latency", f"option('-c') == '3' and sys.exit('invalid CPU')\n{LATENCY}")
     run = measure(box)
     assert (cpus(run), run.representative) == ([7], False)
+
+
+def test_figures_that_latmus_disowns_do_not_count(box, programs):
+    box.write("/dev/evl/control", "")
+    programs.add("latmus", f"{LATENCY}print('latency figures displayed are NOT reliable.')")
+    assert "not reliable" in measure(box).caveats[0]
+
+
+@pytest.mark.parametrize(
+    ("virt", "cpuinfo", "accel"),
+    [
+        ("qemu", "BogoMIPS\t: 50.00\nCPU implementer\t: 0x41", "kvm"),
+        ("qemu", "flags\t: fpu pcid tsc_deadline_timer", "kvm"),
+        ("none", "BogoMIPS\t: 125.00\nCPU implementer\t: 0x00", "tcg"),
+        ("qemu", "flags\t: fpu hypervisor", None),
+    ],
+    ids=["arm64-kvm", "no-kvm-clock", "arm64-emulated", "unknown"],
+)
+def test_over_ssh_emulation_is_told_from_the_processor(box, programs, virt, cpuinfo, accel):
+    programs.add("systemd-detect-virt", f"print('{virt}')")
+    programs.write("/proc/cpuinfo", cpuinfo)
+    run = measure(box, "ssh")
+    assert (run.setup.accel, run.representative) == (accel, accel == "kvm")

@@ -18,16 +18,23 @@ stop = threading.Event()
 signal.signal(signal.SIGTERM, lambda *_: stop.set())
 worst, *rest = open(__file__ + ".maxima").read().split() or ["20"]
 open(__file__ + ".maxima", "w").write(" ".join(rest))
+threads = show_threads()
 if worst == "hang":
     threading.Thread(target=time.sleep, args=[1000], daemon=True).start()
     open(__file__ + ".hangs", "w").close()
     stop.wait(60)
     worst = "20"
+total = int(option("-D")) * 1000000 // int(option("-i"))
+def row(head, figure):
+    print(head, *[f"{figure:06}"] * threads)
 print("# Histogram")
 for us in range(int(worst) + 1):
-    print(f"{us:06} {({3: 900, 4: 99, int(worst): 1}).get(us, 0):06}")
-print("# Total: 000001000\\n# Min Latencies: 00003\\n# Avg Latencies: 00003")
-print(f"# Max Latencies: {int(worst):05}\\n# Histogram Overflows: 00000")
+    row(f"{us:06}", {3: total - 100, 4: 99, int(worst): 1}.get(us, 0))
+row("# Total:", total)
+row("# Min Latencies:", 3)
+row("# Avg Latencies:", 3)
+row("# Max Latencies:", int(worst))
+row("# Histogram Overflows:", 0)
 """
 QUICK = ("--duration", "1s", "--settle", "1us", "--load", "none")
 

@@ -19,6 +19,19 @@ def show(number, cpus, priority, locked_kb=4096):
     ):
         with open(f"{task}/{name}", "w") as file:
             file.write(text)
+def be_seen():
+    "Wait for a look, which comes to this folder last."
+    last = f"{os.path.dirname(__file__)}/../probed/proc/{os.getpid()}/task/z"
+    os.makedirs(last)
+    os.mkfifo(f"{last}/stat")
+    with open(f"{last}/stat", "w"):
+        os.remove(f"{last}/stat")
+def show_threads():
+    cpus = option("-a", "0-1").split(",")
+    for n, cpu in enumerate(cpus):
+        show(n + 1, cpu, int(option("-p", 0)))
+    be_seen()
+    return len(cpus)
 """
 CYCLICTEST = """
 if "--help" in sys.argv:
@@ -35,9 +48,10 @@ show(0, "0", 0)
 for n, cpu in enumerate(cpus):
     show(n + 1, cpu, int(option("-p", 0)))
     threading.Thread(target=time.sleep, args=[1000], daemon=True).start()
-stopped = stop.wait(int(sys.argv[sys.argv.index("-D") + 1]))
+be_seen()
+stop.wait(int(sys.argv[sys.argv.index("-D") + 1]))
 signal.signal(signal.SIGUSR1, signal.SIG_IGN)
-total = 1000 if stopped else int(option("-D")) * 1000000 // int(option("-i"))
+total = 1000 if stop.is_set() else int(option("-D")) * 1000000 // int(option("-i"))
 counts = {4: total * 99 // 1000, 20: 1}
 counts[3] = total - sum(counts.values())
 def row(head, figure):
@@ -76,6 +90,7 @@ print("# Histogram")""",
 _STAND_INS = {
     "cyclictest": CYCLICTEST,
     "taskset": "os.execvp(sys.argv[3], sys.argv[3:])",
+    "systemd-detect-virt": "print('kvm')",
     "ssh": "os.execlp('sh', 'sh', '-c', sys.argv[-1])",
     "stress-ng": "print('cpu memcpy vm') if '--stressors' in sys.argv else time.sleep(600)",
     "latency": LATENCY,
