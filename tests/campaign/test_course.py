@@ -22,7 +22,8 @@ from tests.vm.fakes import NATIVE_IMAGE, write_program
 
 TIMERS = "/proc/sys/kernel/timer_migration"
 QEMU = f"""printf "CPU 1/TCG" > /proc/$$/comm; echo "{READY_MARK} 6.1-rt #1 SMP PREEMPT_RT"; read go
-echo "rttune-info command=cyclictest"
+echo "rttune-info wanted=1"; echo "rttune-info command=cyclictest"
+echo "rttune-seen 0 8 9 1 99 4096 1"
 echo "T: 0 (  9) P:99 I:100 C:   1000 Min:  3 Act:  4 Avg:  3 Max:  20"; echo "rttune-exit 0"
 read end"""
 

@@ -53,6 +53,7 @@ line = "T: 0 (  9) P:99 I:100 C:   1000 Min:  3 Act:  4 Avg:  3 Max:  20"
 signal.signal(signal.SIGUSR1, lambda *_: print(line, file=sys.stderr))
 signal.signal(signal.SIGTERM, lambda *_: stop.set())
 threading.Thread(target=time.sleep, args=[1000], daemon=True).start()
+show_threads()
 while load == "crypt" or os.path.exists(f"{here}/hold-{load}") or os.path.exists(f"{here}/await"):
     if stop.wait(0.02):
         break
@@ -61,10 +62,11 @@ while load == "crypt" or os.path.exists(f"{here}/hold-{load}") or os.path.exists
         break
 signal.signal(signal.SIGUSR1, signal.SIG_IGN)
 counts = {"memcpy": {3: 850, 300: 150}, "fork": {3: 990, 900: 10}}.get(load, {3: 999, 20: 1})
+thousands = int(option("-D")) * 1000 // int(option("-i"))
 print("# Histogram")
 for us, count in counts.items():
-    print(f"{us:06} {count:06}")
-print("# Total: 000001000\\n# Min Latencies: 00003\\n# Avg Latencies: 00004")
+    print(f"{us:06} {count * thousands:06}")
+print(f"# Total: {thousands:06}000\\n# Min Latencies: 00003\\n# Avg Latencies: 00004")
 print(f"# Max Latencies: {max(counts):05}\\n# Histogram Overflows: 00000")
 """
 PERF = """
