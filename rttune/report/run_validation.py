@@ -69,8 +69,10 @@ class _Setup(_Model):
 
     def value(self) -> Setup:
         # 1.0.0 loaded the host alone.
-        load_in = ("host",) if self.load_in is None and self.load else self.load_in or ()
-        return Setup(**dict(self) | {"load_in": load_in})
+        fields = dict(self)
+        if self.load_in is None:
+            fields["load_in"] = ("host",) if self.load else ()
+        return Setup(**fields)
 
 
 class _Cause(_Model):

@@ -33,14 +33,16 @@ def threads(vm):
 def test_under_kvm_the_vcpu_is_pinned_under_fifo_and_the_rest_keeps_house(vm):
     vm.run(
         "systemd-run -u measuring --collect -E HOME=/root /root/.local/bin/rttune measure guest "
-        "--accel kvm --period 10ms --duration 20s -o /root/run.json"
+        "--accel kvm --rt-cpus 3 --period 10ms --duration 20s -o /root/run.json"
     )
     vm.wait_until(
-        f"ps -Lo cls= -p {QEMU} | grep -q FF || ! systemctl -q is-active measuring", timeout=400
+        f"[ $(ps -Lo cls= -p {QEMU} | grep -c FF) = 2 ] || ! systemctl -q is-active measuring",
+        timeout=400,
     )
     assert vm.run("pgrep qemu", check=False).stdout, vm.run("journalctl -u measuring").stdout
     seen = threads(vm)
-    assert [thread for thread in seen if thread[1:] != ("0", "0-1")] == [("CPU 1/KVM", "1", "3")]
+    placed = [thread for thread in seen if thread[1:] != ("0", "0-1")]
+    assert placed == [("CPU 0/KVM", "1", "1"), ("CPU 1/KVM", "1", "3")]
     assert int(vm.run(f"grep VmLck /proc/{QEMU}/status").stdout.split()[1]) > 200_000
     vm.wait_until("! systemctl -q is-active measuring", timeout=400)
     run = json.loads(vm.get("/root/run.json"))
