@@ -43,9 +43,8 @@ def on_firmware(facts: Facts, place: Placement, budget_us: float) -> Iterator[St
 
 
 def with_rows(measurement: Measurement, started: Started) -> Measurement:
-    """A CPU to which the output puts down no stall has the run's maximum as its bound."""
-    own_us = {row.cpu: row.max_us for row in measurement.threads}
-    rows = (CpuRow(cpu, own_us.get(cpu, measurement.max_us)) for cpu in sorted(started.host_cpus))
+    """rt-tests 2.4 names no CPU for a stall, so each row has the run's maximum as its bound."""
+    rows = (CpuRow(cpu, measurement.max_us) for cpu in sorted(started.host_cpus))
     return measurement._replace(cpus=tuple(rows))
 
 

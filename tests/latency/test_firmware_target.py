@@ -68,9 +68,9 @@ def test_a_cpu_counts_once_the_thread_has_slept_on_it(box, root):
 
 def test_only_sampled_cpus_get_a_row_and_the_rest_a_caveat():
     place = Placement(parse_list("2-5"), CpuSet({0}), 1000, 2)
-    found = Measurement("hwlatdetect", 40, duration_s=2, threads=(CpuRow(3, 22),))
+    found = Measurement("hwlatdetect", 40, duration_s=2)
     found = firmware_target.with_rows(found, Started(None, None, host_cpus={3: 3, 2: 2}))
-    assert found.cpus == (CpuRow(2, 40), CpuRow(3, 22))
+    assert found.cpus == (CpuRow(2, 40), CpuRow(3, 40))
     [caveat] = firmware_target.unreached(found, place)
     assert "CPUs 4-5: a run of 3 s" in caveat
     assert firmware_target.unreached(found, place._replace(cpus=parse_list("2-3"))) == ()
