@@ -221,11 +221,12 @@ def test_a_baseline_that_holds_every_value_shows_no_drift(host, tmp_path, monkey
 def test_a_run_that_recorded_every_value_still_counts_and_shows_none(host, tmp_path):
     plant(host)
     audit = run_json("audit", host=host)
-    store_run(make_run(audit=audit))
-    expected = run_json("checklist", host=host)["items"]
+    first = store_run(make_run(audit=audit)).id
+    expected = str(run_json("checklist", "--run", first, host=host)["items"])
     recorded = audit["configuration"]["kernel arguments"]
     audit["configuration"]["kernel arguments"] = recorded.replace("pin=REDACTED", "pin=482916")
     assert leaks(run=str(audit))
-    store_run(make_run(audit=audit))
-    assert run_json("checklist", host=host)["items"] == expected
+    second = store_run(make_run(audit=audit)).id
+    found = str(run_json("checklist", "--run", second, host=host)["items"])
+    assert found.replace(second, first) == expected
     assert report_leaks(tmp_path / "report", host=host) == []
