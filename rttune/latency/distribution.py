@@ -9,7 +9,10 @@ import math
 from fractions import Fraction
 from typing import NamedTuple
 
-from rttune.latency.run import Histogram
+from rttune.latency.run import Histogram, Measurement
+
+# It records only the stalls above a threshold, so a share of its samples means nothing.
+STALLS_ONLY = "hwlatdetect"
 
 
 class Bucket(NamedTuple):
@@ -37,6 +40,14 @@ def sample_count(histogram: Histogram) -> int:
     return sum(count for _, count in histogram.buckets) + histogram.overflow
 
 
+def distribution_of(measured: Measurement) -> Histogram | None:
+    """The histogram, if it stands for all the samples of the run."""
+    histogram = measured.histogram
+    if histogram is None or measured.tool == STALLS_ONLY or not sample_count(histogram):
+        return None
+    return histogram
+
+
 def bounded_buckets(histogram: Histogram, max_us: float) -> list[Bucket]:
     """The buckets with both of their edges, without the overflow."""
     following = [*(lower for lower, _ in histogram.buckets[1:]), math.inf]
@@ -56,6 +67,11 @@ def _share(percent: float) -> Fraction:
 def samples_needed(percent: float) -> int:
     """How many samples it takes for one of them to lie beyond a percentile."""
     return 1 if percent >= 100 else math.ceil(1 / (1 - _share(percent)))
+
+
+def allowed_beyond(percent: float, total: int) -> int:
+    """How many of the samples may lie beyond a percentile."""
+    return total - math.ceil(_share(percent) * total)
 
 
 def percentile(histogram: Histogram, max_us: float, percent: float) -> Percentile:

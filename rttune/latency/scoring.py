@@ -3,21 +3,31 @@
 from typing import Literal, NamedTuple
 
 from rttune.latency.distribution import (
+    STALLS_ONLY,
     Percentile,
+    allowed_beyond,
     count_later,
+    distribution_of,
     overflow_straddles,
     percentile,
     percentile_name,
     sample_count,
     samples_needed,
 )
-from rttune.latency.run import Histogram, Measurement, Run
+from rttune.latency.run import Histogram, Run
+from rttune.latency.skipped_periods import (
+    count_overruns,
+    count_skipped,
+    overran,
+    period_is_assumed,
+    stalled,
+)
 from rttune.latency.wording import figure
+from rttune.text import plural
 
 Verdict = Literal["pass", "fail"]
 PERCENTS = (99.0, 99.9, 99.99, 99.999)
-# It records only the stalls above a threshold, so a share of its samples means nothing.
-_STALLS_ONLY = "hwlatdetect"
+_LIKE_NANOSECONDS = 300
 
 
 class Judgement(NamedTuple):
@@ -29,48 +39,47 @@ class Judgement(NamedTuple):
     percentiles: tuple[Percentile, ...]
     jitter_us: float | None
     overruns: int | None
-    deadline_misses: int | None  # samples later than the budget
+    deadline_misses: int | None  # samples later than the budget, and skipped periods
     miss_rate: float | None  # 0 to 1
     notes: tuple[str, ...]  # where a figure is not what its name promises
     reason: str  # the cause of the verdict, as a clause
+    skipped_periods: int
 
 
 def judge(run: Run) -> Judgement:
     measured, budget_us = run.measurement, run.budget_us
+    skipped = count_skipped(measured)
     histogram = distribution_of(measured)
-    worst_us, worst_name, fallback = _worst(run, histogram)
-    overruns = _overruns(measured, histogram)
-    overran = bool(overruns) or (
-        measured.period_us is not None and measured.max_us > measured.period_us
-    )
-    kept = worst_us <= budget_us and (run.percentile is not None or not overran)
-    percentiles = _percentiles(run, histogram)
-    misses, miss_rate = _misses(run, histogram)
-    notes = [fallback] if fallback else []
+    # A skipped period is placed like a sample of the overflow: after all others.
+    periods = histogram._replace(overflow=histogram.overflow + skipped) if histogram else None
+    worst_us, worst_name, fallback = _worst(run, histogram, periods)
     side = "within" if worst_us <= budget_us else "over"
     reason = f"{worst_name} {figure(worst_us)} us is {side} the budget"
-    if worst_us <= budget_us and not kept:
-        reason = "a wake-up was more than a period late, and the budget allows no overrun"
-        notes.append("The maximum is within the budget, but the budget allows no overrun.")
-    if measured.tool == _STALLS_ONLY and measured.samples == 0:
-        notes.append("No stall reached the threshold, which stands in for the maximum.")
+    missed = _missed_periods(run, periods, skipped)
+    if missed and (worst_us <= budget_us or (periods and run.percentile)):
+        reason = missed
+    percentiles = _percentiles(run, histogram, periods)
+    misses, miss_rate = _misses(run, histogram, skipped)
+    notes = [fallback] if fallback else []
+    notes += _reading_notes(run, skipped)
     if histogram:
         notes += _overflow_notes(run, histogram, percentiles)
     # Xenomai subtracts a calibrated delay, so its latencies can be negative.
     late_us = max(worst_us, 0)
     return Judgement(
-        verdict="pass" if kept else "fail",
+        verdict="pass" if worst_us <= budget_us and not missed else "fail",
         score=round(100 * budget_us**2 / (budget_us**2 + late_us**2), 1),
         headroom=budget_us / late_us if late_us else None,
         worst_us=worst_us,
         worst_name=worst_name,
         percentiles=percentiles,
         jitter_us=None if measured.min_us is None else round(measured.max_us - measured.min_us, 6),
-        overruns=overruns,
+        overruns=count_overruns(measured),
         deadline_misses=misses,
         miss_rate=miss_rate,
         notes=tuple(notes),
         reason=reason,
+        skipped_periods=skipped,
     )
 
 
@@ -80,56 +89,95 @@ def exit_code(run: Run) -> int:
     return 0 if judge(run).verdict == "pass" else 1
 
 
-def distribution_of(measured: Measurement) -> Histogram | None:
-    """The histogram, if it stands for all the samples of the run."""
-    histogram = measured.histogram
-    if histogram is None or measured.tool == _STALLS_ONLY or not sample_count(histogram):
-        return None
-    return histogram
+def _missed_periods(run: Run, periods: Histogram | None, skipped: int) -> str | None:
+    """Why the run fails whatever its latencies are."""
+    measured = run.measurement
+    lost = f"{plural(skipped, 'period')} passed without a sample"
+    if stalled(measured, skipped):
+        return f"a thread stalled or never ran: {lost}"
+    if run.percentile is not None and periods is not None:
+        if skipped <= allowed_beyond(run.percentile, sample_count(periods)):
+            return None
+        return f"{lost}, more than {percentile_name(run.percentile)} allows"
+    if overran(measured):
+        rule = "the budget allows no overrun"
+        if run.percentile is not None:
+            rule = "without a histogram no overrun is allowed"
+        return f"a wake-up was more than a period late, and {rule}"
+    return lost if skipped else None
 
 
-def _worst(run: Run, histogram: Histogram | None) -> tuple[float, str, str | None]:
+def _worst(
+    run: Run, histogram: Histogram | None, periods: Histogram | None
+) -> tuple[float, str, str | None]:
     """The figure that is judged, its name, and why it is not the one that was asked for."""
     max_us = run.measurement.max_us
     if run.percentile is None:
         return max_us, "maximum", None
     name, needed = percentile_name(run.percentile), samples_needed(run.percentile)
-    if histogram is None:
+    if histogram is None or periods is None:
         reason = "needs a histogram of all samples, and this run has none"
     elif sample_count(histogram) < needed:
         reason = f"needs {needed:,} samples, and this run has {sample_count(histogram):,}"
-    elif (found := percentile(histogram, max_us, run.percentile)).is_maximum:
-        reason = "lies in the histogram's overflow"
+    elif (found := percentile(periods, max_us, run.percentile)).is_maximum:
+        reason = f"lies in {_beyond(histogram, periods)}"
     else:
         return found.latency_us, name, None
     return max_us, "maximum", f"The maximum is judged in place of {name}, which {reason}."
 
 
-def _percentiles(run: Run, histogram: Histogram | None) -> tuple[Percentile, ...]:
-    if histogram is None:
+def _beyond(histogram: Histogram, periods: Histogram) -> str:
+    places = {
+        "the histogram's overflow": histogram.overflow,
+        "the skipped periods": periods.overflow - histogram.overflow,
+    }
+    return " or ".join(place for place, count in places.items() if count)
+
+
+def _percentiles(
+    run: Run, histogram: Histogram | None, periods: Histogram | None
+) -> tuple[Percentile, ...]:
+    if histogram is None or periods is None:
         return ()
     total = sample_count(histogram)
     return tuple(
-        percentile(histogram, run.measurement.max_us, percent)
+        percentile(periods, run.measurement.max_us, percent)
         for percent in sorted({*PERCENTS, run.percentile or PERCENTS[0]})
         if total >= samples_needed(percent)
     )
 
 
-def _overruns(measured: Measurement, histogram: Histogram | None) -> int | None:
-    if measured.overruns is not None or histogram is None or measured.period_us is None:
-        return measured.overruns
-    return count_later(histogram, measured.max_us, measured.period_us)
-
-
-def _misses(run: Run, histogram: Histogram | None) -> tuple[int | None, float | None]:
+def _misses(run: Run, histogram: Histogram | None, skipped: int) -> tuple[int | None, float | None]:
     measured = run.measurement
     if histogram:
-        misses = count_later(histogram, measured.max_us, run.budget_us)
-        return misses, misses / sample_count(histogram)
-    if measured.max_us <= run.budget_us and measured.tool != _STALLS_ONLY:
+        misses = count_later(histogram, measured.max_us, run.budget_us) + skipped
+        return misses, misses / (sample_count(histogram) + skipped)
+    if measured.max_us > run.budget_us or measured.tool == STALLS_ONLY:
+        return None, None
+    if not skipped:
         return 0, 0.0
-    return None, None
+    return skipped, skipped / (measured.samples + skipped) if measured.samples else None
+
+
+def _reading_notes(run: Run, skipped: int) -> list[str]:
+    measured, notes = run.measurement, []
+    if measured.tool == STALLS_ONLY and measured.samples == 0:
+        notes.append("No stall reached the threshold, which stands in for the maximum.")
+    if measured.runs_in_log > 1:
+        notes.append(
+            f"Of the log's {measured.runs_in_log:,} runs, the one with the highest maximum is "
+            "shown, with the worst tail, overruns and skipped periods of any."
+        )
+    if skipped and period_is_assumed(measured):
+        notes.append(
+            "The log states no period, so skipped periods are counted at the tool's default of "
+            "1 ms. Pass --period if it was another."
+        )
+    states_unit = run.setup is not None or (measured.samples and not measured.histogram)
+    high = measured.unit == "us" and (measured.min_us or 0) >= _LIKE_NANOSECONDS
+    if measured.tool == "cyclictest" and high and not states_unit:
+        notes.append("Even the minimum is high. If cyclictest ran with -N, pass --unit ns.")
+    return notes
 
 
 def _overflow_notes(
@@ -137,7 +185,8 @@ def _overflow_notes(
 ) -> list[str]:
     measured, notes = run.measurement, []
     if hidden := [found.name for found in percentiles if found.is_maximum]:
-        notes.append(f"The maximum stands in for {', '.join(hidden)}: the histogram overflowed.")
+        cause = "the histogram overflowed" if histogram.overflow else "periods were skipped"
+        notes.append(f"The maximum stands in for {', '.join(hidden)}: {cause}.")
     limits = {
         "deadline misses": run.budget_us,
         "overruns": measured.period_us if measured.overruns is None else None,

@@ -7,9 +7,8 @@ from itertools import accumulate
 from typing import NamedTuple
 
 from rttune.latency.comparison import run_name
-from rttune.latency.distribution import bounded_buckets, sample_count
+from rttune.latency.distribution import bounded_buckets, distribution_of, sample_count
 from rttune.latency.run import Histogram, Run
-from rttune.latency.scoring import distribution_of
 
 _FLOOR_US = 0.001
 _STEPS = (1, 2, 5)

@@ -33,10 +33,30 @@ def test_a_nanosecond_over_the_budget_fails():
 
 
 def test_figures_of_a_histogram():
-    judged = judge(make_run())
-    assert tail(make_run()) == {"p99": 6, "p99.9": 13, "p99.99": 61}
+    run = make_run(period_us=1000, duration_s=10)
+    judged = judge(run)
+    assert tail(run) == {"p99": 6, "p99.9": 13, "p99.99": 61}
     assert (judged.deadline_misses, judged.miss_rate) == (10, 0.001)
-    assert (judged.overruns, judged.jitter_us) == (1, 117)
+    assert (judged.overruns, judged.jitter_us) == (0, 117)
+
+
+def test_a_skipped_period_is_a_miss_and_ranks_last():
+    judged = judge(make_run())
+    assert tail(make_run()) == {"p99": 13, "p99.9": 61, "p99.99": 120}
+    assert (judged.skipped_periods, judged.deadline_misses) == (1, 11)
+    assert (judged.overruns, judged.miss_rate) == (1, 11 / 10_001)
+
+
+def test_skipped_periods_fail_a_percentile_though_every_sample_is_within_the_budget():
+    judged = judge(make_run([(4, 9950), (450, 50)], 450, budget_us=500, percentile=99))
+    assert judged.verdict == "fail"
+    assert judged.reason == "200 periods passed without a sample, more than p99 allows"
+
+
+@pytest.mark.parametrize(("duration_s", "skipped"), [(2, 0), (60, 590_000)])
+def test_samples_are_held_against_the_duration(duration_s, skipped):
+    judged = judge(make_run([(4, 10_000)], 4, duration_s=duration_s, percentile=99))
+    assert (judged.skipped_periods, judged.verdict) == (skipped, "fail" if skipped else "pass")
 
 
 @pytest.mark.parametrize(("samples", "shown"), [(99, 0), (100, 1), (1000, 2), (100_000, 4)])
@@ -53,13 +73,13 @@ def test_the_bucket_that_starts_at_the_budget_is_late(bucket, verdict, misses):
 def test_only_a_percentile_budget_allows_overruns():
     run = make_run(budget_us=200)
     assert judge(run).verdict == "fail"
-    assert "no overrun" in judge(run).notes[0]
+    assert "no overrun" in judge(run).reason
     assert judge(run._replace(percentile=99)).verdict == "pass"
 
 
 def test_a_maximum_past_the_period_fails_without_a_count_of_overruns():
     judged = judge(make_run(None, 120, budget_us=200))
-    assert (judged.verdict, judged.overruns, judged.miss_rate) == ("fail", None, 0)
+    assert (judged.verdict, judged.overruns, judged.deadline_misses) == ("fail", None, 1)
 
 
 def test_stated_overruns_win():
@@ -82,8 +102,8 @@ def test_the_maximum_stands_in_for_a_percentile_and_says_so(run, reason):
 
 
 def test_overflow_counts_as_late_and_says_so():
-    judged = judge(make_run([(4, 9990)], 9000, overflow=10))
-    assert (judged.worst_us, judged.overruns, judged.deadline_misses) == (9000, 10, 10)
+    judged = judge(make_run([(4, 9990)], 9000, overflow=10, period_us=10_000))
+    assert (judged.worst_us, judged.overruns, judged.deadline_misses) == (9000, 0, 10)
     assert judged.percentiles[-2:] == ((99.9, 5, False), (99.99, 9000, True))
     assert "All 10 samples of the overflow" in judged.notes[-1]
 

@@ -3,8 +3,11 @@
 import math
 import re
 from collections import Counter
+from typing import NamedTuple
 
+from rttune.errors import RttuneError
 from rttune.latency.readers.cyclictest_options import Options, options_in
+from rttune.latency.readers.periodic_threads import lacking_at_one_interval, of_periodic_threads
 from rttune.latency.readers.quantities import COUNT, NUMBER, number, numbers
 from rttune.latency.readers.tally import Rows, Tally, Thread, of_threads
 from rttune.latency.readers.transcript import LineReader
@@ -16,8 +19,8 @@ _THREAD = r"T: *([0-9]{1,4})\s*\(\s*([0-9]{1,10})\)"
 _THREAD_START = re.compile(_THREAD, re.I)
 _STATUS = re.compile(
     rf"{_THREAD}\s*(?:A:\s*-?{COUNT}\s*)?P:\s*{COUNT}\s+I:\s*(?P<interval>{COUNT})\s+"
-    rf"C:\s*(?P<cycles>{COUNT})\s+Min:\s*(?P<min>{NUMBER})\s+Act:(?P<act>\s*{NUMBER})\s+"
-    rf"Avg:(?P<avg>\s*{NUMBER})\s+Max:\s*(?P<max>{NUMBER})",
+    rf"C:\s*(?P<cycles>{COUNT})\s+Min:(?P<min>\s*{NUMBER})\s+Act:(?P<act>\s*{NUMBER})\s+"
+    rf"Avg:(?P<avg>\s*{NUMBER})\s+Max:(?P<max>\s*{NUMBER})",
     re.I,
 )
 _FOOTER = re.compile(
@@ -27,6 +30,7 @@ _HISTOGRAM_START = re.compile(r"#\s*histogram", re.I)
 # With --smi, a count of SMIs follows the latency.
 _SAMPLE = re.compile(rf"([0-9]{{1,4}}):\s*({COUNT}):\s*(-?{COUNT})(?: +{COUNT})?")
 _BATCH = 50_000
+_FASTEST_WAKE_UP_NS = 100
 
 
 class _Output(LineReader):
@@ -40,7 +44,19 @@ class _Output(LineReader):
             self.options = options
 
     def scale(self) -> float:
-        return 1e-3 if self.options.nanoseconds else self.transcript.scale or 1.0
+        if self.options.nanoseconds:
+            return 1e-3
+        return 1.0 if self.options.complete else self.transcript.scale or 1.0
+
+    def checked_scale(self, threads: list[Thread]) -> float:
+        least = min((thread.least for thread in threads if thread.samples != 0), default=math.inf)
+        commanded = self.options.nanoseconds and self.options.complete
+        if self.scale() < 1 and not commanded and least < _FASTEST_WAKE_UP_NS:
+            raise self.transcript.fault(
+                f"no wake-up takes {least:g} ns, so these figures are not nanoseconds",
+                "Score this run by itself, without --unit.",
+            )
+        return self.scale()
 
     def period_us(self) -> float | None:
         return self.options.interval_us or self.transcript.period_us
@@ -51,63 +67,114 @@ class _Output(LineReader):
         self.options = Options()
 
 
-def _in_nanoseconds(status: re.Match[str]) -> bool:
+def _fixed_width(status: re.Match[str]) -> bool:
+    """Whether the row still has the tool's padding, which a paste may lose."""
+    return len(status["min"]) >= 7 and len(status["act"]) >= 5 and len(status["avg"]) >= 5
+
+
+def _scale_by_layout(status: re.Match[str]) -> float | None:
     # -N widens these two fields from five characters to eight.
-    return all(len(status[field]) == 8 and status[field][0] == " " for field in ("act", "avg"))
+    fields = status["act"], status["avg"]
+    if all(len(field) == 8 and field[0] == " " for field in fields):
+        return 1e-3
+    return 1.0 if _fixed_width(status) and min(map(len, fields)) < 8 else None
+
+
+class _Row(NamedTuple):
+    thread: Thread
+    task: str
+    interval_us: float
+    scale: float | None
+
+    def follows(self, before: "_Row") -> bool:
+        """Whether it can be the same thread a moment later."""
+        # The first screen may come before a thread has its id.
+        return not before.thread.samples or (
+            (self.task, self.interval_us) == (before.task, before.interval_us)
+            and (self.thread.samples or 0) >= before.thread.samples
+            and self.thread.most >= before.thread.most
+        )
 
 
 class Summaries(_Output):
+    """Without -q the rows are printed again and again. A screen replaces the one before it."""
+
     MARK = re.compile(rf"{_THREAD} *[AP]:", re.I)
 
     def reset(self) -> None:
-        self._threads: dict[int, Thread] = {}
-        self._tasks: dict[int, tuple[str, int]] = {}  # the thread's id and interval
-        self._nanoseconds = False
+        self._earlier: dict[int, _Row] = {}
+        self._screen: dict[int, _Row] = {}
+        self._incomplete: dict[int, RttuneError] = {}  # until a later screen has the row
 
     def feed(self, line: str) -> None:
-        if status := _STATUS.search(line):
+        status = _STATUS.search(line)
+        if status and (len(status["max"]) >= 8 or not _fixed_width(status)):
             self._add(status)
-        elif start := _THREAD_START.match(line):
-            if int(start[1]) not in self._threads:
-                raise self.transcript.fault(f"the row of thread {int(start[1])} is incomplete")
+        elif start := status or _THREAD_START.match(line):
+            fault = self.transcript.fault(f"the row of thread {int(start[1])} is incomplete")
+            self._incomplete[int(start[1])] = fault
         else:
             self.follow_command(line)
 
     def _add(self, status: re.Match[str]) -> None:
-        index, cycles = int(status[1]), int(status["cycles"])
-        least, mean, most = (number(status[field]) for field in ("min", "avg", "max"))
-        if before := self._threads.get(index):
-            restarted = cycles < (before.samples or 0) or status[2] != self._tasks[index][0]
-            # The first screen may come before a thread has its id.
-            if before.samples and restarted:
-                self.end_run()
-            elif before.samples:
-                most = max(most, before.most)  # The last screen may be cut inside this number.
-        self._threads[index] = Thread(least, mean, most, cycles)
-        self._tasks[index] = status[2], int(status["interval"])
-        self._nanoseconds |= _in_nanoseconds(status)
+        index = int(status[1])
+        if index in self._screen:
+            self._end_screen()
+        least, mean, most = (number(status[field].strip()) for field in ("min", "avg", "max"))
+        thread = Thread(least, mean, most, int(status["cycles"]))
+        row = _Row(thread, status[2], float(status["interval"]), _scale_by_layout(status))
+        self._screen[index] = row
+        self._incomplete.pop(index, None)
+
+    def _end_screen(self) -> None:
+        earlier, screen = self._earlier, self._screen
+        shared = earlier.keys() & screen.keys()
+        if not all(screen[index].follows(earlier[index]) for index in shared) or _caught_up(
+            earlier, screen
+        ):
+            if result := self._of_rows(earlier):
+                self.transcript.report(result, type(self))
+            self.options, earlier = Options(), {}
+        self._earlier, self._screen = earlier | screen, {}
 
     def result(self) -> Measurement | None:
-        if not any(thread.samples for thread in self._threads.values()):
+        for fault in self._incomplete.values():
+            raise fault
+        self._end_screen()
+        return self._of_rows(self._earlier)
+
+    def _of_rows(self, by_index: dict[int, _Row]) -> Measurement | None:
+        rows = [row for _, row in sorted(by_index.items())]
+        if not any(row.thread.samples for row in rows):
             return None
-        scale = 1e-3 if self._nanoseconds else self.scale()
-        intervals = [interval for _, (_, interval) in sorted(self._tasks.items())]
-        threads = [
-            thread._replace(overruns=0 if thread.most * scale <= interval else None)
-            for (_, thread), interval in zip(sorted(self._threads.items()), intervals, strict=True)
-        ]
-        pairs = zip(threads, intervals, strict=True)
-        return of_threads(TOOL, threads, scale)._replace(
-            period_us=float(min(intervals)),
-            duration_s=max((thread.samples or 0) * interval for thread, interval in pairs) / 1e6,
-        )
+        threads = [row.thread for row in rows]
+        stated = [row.scale for row in rows if row.scale and row.thread.samples]
+        scale = max(stated) if stated else self.checked_scale(threads)
+        result = of_periodic_threads(TOOL, threads, scale, [row.interval_us for row in rows])
+        return result._replace(duration_s=max(map(_seconds, rows)))
+
+
+def _seconds(row: _Row) -> float:
+    return (row.thread.samples or 0) * row.interval_us / 1e6
+
+
+def _caught_up(earlier: dict[int, _Row], screen: dict[int, _Row]) -> bool:
+    """A thread never makes up lost time. In a container, though, two runs have the same ids."""
+    shared = earlier.keys() & screen.keys()
+    if not shared:
+        return False
+    leader = max(shared, key=lambda index: _seconds(earlier[index]))
+    gains = {index: _seconds(screen[index]) - _seconds(earlier[index]) for index in shared}
+    # A leader that stalls gains nothing, and the others no more than the time between screens.
+    behind = {index: _seconds(earlier[leader]) - _seconds(earlier[index]) for index in shared}
+    return any(min(behind[index], gains[index] - gains[leader]) > 0.5 for index in shared)
 
 
 class Histograms(_Output):
     MARK = re.compile(r"# *(?:histogram *$|max latencies:)|^000000[ \t]+[0-9]{6}\b", re.I | re.M)
 
     def reset(self) -> None:
-        self._open = False
+        self._open = self._padded = False
         self._footer: dict[str, list[float]] = {}
         self._sums: list[float] = []
         self._late: Counter[int] = Counter()  # by column, the samples that may be past the period
@@ -120,6 +187,11 @@ class Histograms(_Output):
                 self.end_run()
             if (figures := numbers(footer[2])) is None:
                 raise self.transcript.fault(f"'{footer[1]}' is not followed by numbers")
+            words = footer[2].split()
+            if footer[1].lower() == "min latencies":
+                self._padded = all(len(word) >= 5 for word in words)
+            elif self._padded and len(words[-1]) < 5:
+                raise self.transcript.fault(f"'{footer[1]}' ends inside a number")
             self._footer[footer[1].lower()] = figures
         elif _HISTOGRAM_START.fullmatch(line):
             if self._open or self._footer:
@@ -130,7 +202,7 @@ class Histograms(_Output):
         elif status := _STATUS.search(line):
             if self._footer:
                 self.end_run()
-            self.options = Options(_in_nanoseconds(status), float(status["interval"]))
+            self.options = Options(_scale_by_layout(status) == 1e-3, float(status["interval"]))
         elif self._footer or not self._open:
             self.follow_command(line)
 
@@ -155,6 +227,9 @@ class Histograms(_Output):
                 "the histogram ends without all of its Min, Avg and Max Latencies, "
                 "so the worst case is not known"
             )
+        # Only the next line shows that a maximum of more than five digits is whole.
+        if self._open and len(self._footer.get("histogram overflows", [])) < size:
+            raise self.transcript.fault("the histogram ends without all of its Overflows")
         overflows = _first(size, self._footer.get("histogram overflows", []))
         # Newer versions print no total.
         totals = _first(size, self._footer.get("total", self._sums))
@@ -173,7 +248,10 @@ class Histograms(_Output):
         ]
         rows = self._but_last if len(self._sums) > size else self._all_columns
         buckets, period_us = rows.buckets(self.scale()), self.period_us()
-        result = of_threads(TOOL, threads, self.scale())._replace(period_us=period_us)
+        # With a histogram, all threads have one interval.
+        result = of_threads(TOOL, threads, self.checked_scale(threads))._replace(
+            period_us=period_us, skipped_periods=lacking_at_one_interval(threads, period_us)
+        )
         if not self._open and "total" not in self._footer:
             return result._replace(samples=None)
         reaches_maximum = sum(overflows) or (buckets and buckets[-1][0] + 1 > result.max_us)
@@ -207,11 +285,15 @@ class VerboseSamples(_Output):
         if sample is None or (" " not in line and len(sample[2]) < 8):
             self.follow_command(line)
             return
+        _, cycle_field, value_field = line.split(":")
+        if len(cycle_field) >= 8 > len(value_field):
+            raise self.transcript.fault("the sample ends inside its number")
         index, cycle, value = map(int, sample.groups())
         if index in self._threads and cycle < self._threads[index][-1]:
             self.end_run()
         count, total, least, most, late, _ = self._threads.get(index) or (0, 0, value, value, 0, 0)
-        late += value * self.scale() > (self.period_us() or math.inf)
+        interval_us = (self.period_us() or math.inf) + index * (self.options.distance_us or 0)
+        late += value * self.scale() > interval_us
         least, most = min(least, value), max(most, value)
         self._threads[index] = [count + 1, total + value, least, most, late, cycle]
         self._batch.append(value * self.scale())
@@ -234,12 +316,15 @@ class VerboseSamples(_Output):
             Thread(least, total / (count or 1), most, count, late if period_us else None)
             for count, total, least, most, late, _ in rows
         ]
-        each = of_threads(TOOL, threads, self.scale())
+        intervals = self.options.intervals_us(period_us, len(threads))
+        each = of_periodic_threads(TOOL, threads, self.checked_scale(threads), intervals)
         result = self._flush().measurement(TOOL, truncated_to_us=self.scale())
         return result._replace(
             thread_avg_us=each.thread_avg_us,
             thread_max_us=each.thread_max_us,
             threads=each.threads,
+            overruns=sum(row[4] for row in rows) if period_us else None,
+            skipped_periods=each.skipped_periods,
             unit=each.unit,
             duration_s=max(row[0] for row in rows) * period_us / 1e6 if period_us else None,
         )

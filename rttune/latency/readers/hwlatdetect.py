@@ -43,6 +43,8 @@ class Hwlatdetect(LineReader):
                 self._most = max(self._most or 0.0, number(match[1]))
         elif match := _RECORDED.search(line):
             self._recorded = int(match[1])
+        elif line.lower().startswith("max latency:") and "none" not in line.lower():
+            raise self.transcript.fault("the maximum is incomplete")
 
     def result(self) -> Measurement | None:
         if not self._finished and not self._stalls:
@@ -55,4 +57,5 @@ class Hwlatdetect(LineReader):
             most,
             samples=self._stalls if self._recorded is None else self._recorded,
             duration_s=self._duration_s if self._finished else None,
+            unit="us",
         )

@@ -33,6 +33,8 @@ class Oslat(LineReader):
         elif (row := _FIGURES.match(line)) and (figures := numbers(row[2])):
             if row[1].lower() in self._figures:
                 self.finish()
+            if row[1].lower() == "maximum" and not row[3]:
+                raise self.transcript.fault("the row of maxima ends before its unit")
             self._figures[row[1].lower()] = [figure / _per_us(row[3]) for figure in figures]
 
     def result(self) -> Measurement | None:

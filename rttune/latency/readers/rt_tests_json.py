@@ -8,9 +8,11 @@ from typing import Any
 from rttune.errors import RttuneError
 from rttune.latency.readers.blocks import Block
 from rttune.latency.readers.cyclictest_options import Options, options_in
+from rttune.latency.readers.periodic_threads import of_periodic_threads
 from rttune.latency.readers.tally import Rows, Thread, of_threads
 from rttune.latency.readers.transcript import Transcript
 from rttune.latency.run import Measurement
+from rttune.latency.skipped_periods import DEFAULT_PERIOD_US
 
 MARK = re.compile(r'"(?:file_version|resolution_in_ns|num_threads)"\s*:')
 
@@ -28,7 +30,7 @@ def take_documents(blocks: Iterable[Block], transcript: Transcript) -> Block:
         transcript.line_number = line = line + before.count("\n")
         try:
             document, position = json.JSONDecoder().raw_decode(text, start.start())
-            result = _measurement(document)
+            result = _measurement(document, transcript.period_us)
         except json.JSONDecodeError as error:
             transcript.line_number = error.lineno
             raise transcript.fault(f"the JSON is damaged or cut short ({error.msg})") from None
@@ -64,12 +66,11 @@ def _figure(value: Any) -> float:
     return figure
 
 
-def _measurement(document: Any) -> Measurement | None:
+def _measurement(document: Any, period_us: float | None) -> Measurement | None:
     command = str(document.get("cmdline:") or document.get("cmdline") or "")
     entries = list(document["thread"].values())
     oslat = any("freq" in entry for entry in entries)
     scale = 1e-3 if document.get("resolution_in_ns") else 1.0
-    interval_us = (options_in(command) or Options()).interval_us
     rows, threads = Rows(), []
     for entry in entries:
         before = rows.total
@@ -82,21 +83,32 @@ def _measurement(document: Any) -> Measurement | None:
             # nanoseconds. Only the decimals of the bucket labels show it.
             if oslat and any("." in edge for edge in entry["histogram"]):
                 least, most = least / 1e3, most / 1e3
-            on_time = interval_us and most * scale <= interval_us
-            threads.append(Thread(least, mean, most, cycles, 0 if on_time else None))
+            threads.append(Thread(least, mean, most, cycles))
         elif not oslat:
             threads.append(Thread(0, 0, 0, 0))
     if not any(thread.samples for thread in threads):
         return None
-    result = of_threads("oslat" if oslat else "cyclictest", threads, scale)
+    duration_s = _duration_s(document)
+    if oslat:
+        result = of_threads("oslat", threads, scale)
+    else:
+        options = options_in(command) or Options()
+        if rows.total:
+            options = options._replace(distance_us=0)
+        first_us = options.interval_us or period_us
+        assumed_us = DEFAULT_PERIOD_US if options.complete else None
+        intervals = options.intervals_us(first_us or assumed_us, len(threads))
+        # An interval that was not seen is no ground to expect a number of samples.
+        known_s = duration_s if first_us else None
+        result = of_periodic_threads("cyclictest", threads, scale, intervals, known_s)
+        result = result._replace(period_us=first_us)
     overflow = max(0, (result.samples or 0) - rows.total)
     histogram = rows.histogram(overflow, scale, width=0 if oslat else 1)
     if oslat and result.max_us > histogram.buckets[-1][0]:
         *buckets, (_, overflow) = histogram.buckets
         histogram = histogram._replace(buckets=tuple(buckets), overflow=overflow)
     return result._replace(
-        period_us=interval_us,
-        duration_s=_duration_s(document),
+        duration_s=duration_s,
         histogram=histogram if rows.total else None,
     )
 

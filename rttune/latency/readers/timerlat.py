@@ -7,6 +7,7 @@ to user space. The last of those that the log has is what an application feels.
 import math
 import re
 
+from rttune.latency.readers.periodic_threads import lacking_at_one_interval
 from rttune.latency.readers.quantities import CLOCK, COUNT, clock_seconds, numbers, scaled
 from rttune.latency.readers.tally import Rows, Thread, of_threads
 from rttune.latency.readers.transcript import LineReader
@@ -36,10 +37,13 @@ class _Output(LineReader):
             self.period_us = float(match[1])
 
     def measurement(self, threads: list[Thread]) -> Measurement | None:
-        if not threads:
+        if not any(thread.samples for thread in threads):
             return None
         result = of_threads(TOOL, threads, self.scale)
-        return result._replace(period_us=self.period_us, duration_s=self.duration_s)
+        skipped = lacking_at_one_interval(threads, self.period_us or self.transcript.period_us)
+        return result._replace(
+            period_us=self.period_us, duration_s=self.duration_s, skipped_periods=skipped
+        )
 
 
 def _seconds(days: str, clock: str) -> float:
@@ -52,7 +56,7 @@ class TimerlatHist(_Output):
     def reset(self) -> None:
         super().reset()
         self._stages: list[str] = []
-        self._width = 0
+        self._width = self._padded_length = 0
         self._footer: dict[str, list[float]] = {}
         self._rows = {stage: Rows() for stage in _STAGES}
 
@@ -70,6 +74,10 @@ class TimerlatHist(_Output):
         elif (match := _FOOTER.match(line)) and self._stages:
             # An "ALL:" table with the same row names follows in newer versions.
             if match[1].lower() not in self._footer:
+                if match[1].lower() == "min" and "  " in line:
+                    self._padded_length = len(line)
+                elif match[1].lower() == "max" and len(line) < self._padded_length:
+                    raise self.transcript.fault("the row of maxima ends inside a number")
                 self._footer[match[1].lower()] = self._checked(numbers(match[2].replace("-", "0")))
         elif self._stages and not self._footer and (row := numbers(line)):
             # Rows stand at multiples of --bucket-size, which the output does not state.
@@ -95,8 +103,8 @@ class TimerlatHist(_Output):
         least, mean, most, counts = (self._footer[key] for key in ("min", "avg", "max", "count"))
         over = self._footer.get("over", [0.0] * len(counts))
         for stage in reversed(_STAGES):
-            used = [i for i, name in enumerate(self._stages) if name == stage and counts[i] > 0]
-            threads = [Thread(least[i], mean[i], most[i], int(counts[i])) for i in used]
+            used = [i for i, name in enumerate(self._stages) if name == stage]
+            threads = [Thread(least[i], mean[i], most[i], max(0, int(counts[i]))) for i in used]
             if result := self.measurement(threads):
                 # A run stopped by a threshold has timed the last wake-up only in the interrupt.
                 result = result._replace(max_us=scaled(max(most), self.scale))
@@ -115,26 +123,38 @@ class TimerlatTop(_Output):
     def reset(self) -> None:
         super().reset()
         self._cpus: dict[int, Thread] = {}
+        self._stages = 2
+        self._live = False
 
     def feed(self, line: str) -> None:
         if match := _TOP_ROW.match(line):
             self._add(int(match[1]), int(match[2]), match[3])
         elif match := _TOP_TITLE.search(line):
-            # Every screen is a whole result, and a run's maximum never falls.
-            period_us = self.period_us
-            self.finish()
-            self.period_us = period_us
-            self.duration_s = _seconds(match[1], match[2]) if match[1] else None
+            duration_s = _seconds(match[1], match[2]) if match[1] else None
+            # Without -q a screen is printed each second, and once more at the end.
+            step_s = (duration_s or 0) - (self.duration_s or math.inf)
+            if 0 < step_s <= 2 or (step_s == 0 and self._live):
+                self._live = step_s > 0
+            else:
+                period_us = self.period_us
+                self.finish()
+                self.period_us = period_us
+            self.duration_s, self._stages = duration_s, line.count("|")
             self.scale = 1e-3 if match[3].lower() == "ns" else 1.0
         else:
             self.follow_command(line)
 
     def _add(self, cpu: int, count: int, text: str) -> None:
         groups = [group for group in text.split("|") if group.strip(" -")]
+        cells = text.split("|")
+        narrow = "   " in cells[0] and len(cells[-1]) < len(cells[0].rstrip())
+        if len(cells) < self._stages or narrow:
+            raise self.transcript.fault(f"the row of CPU {cpu} is incomplete")
         if not groups or not count:
+            self._cpus.setdefault(cpu, Thread(0, 0, 0, 0))
             return
         stages = [row for group in groups if (row := numbers(group)) and len(row) == 4]
-        if len(stages) != len(groups) or "|" not in text:
+        if len(stages) != len(groups):
             raise self.transcript.fault(f"the row of CPU {cpu} is incomplete")
         most = max(stage[3] for stage in stages)
         if cpu in self._cpus:

@@ -2,6 +2,7 @@
 
 import re
 
+from rttune.errors import RttuneError
 from rttune.latency.readers.quantities import CLOCK, COUNT, NUMBER, clock_seconds, number
 from rttune.latency.readers.tally import Rows
 from rttune.latency.readers.transcript import LineReader
@@ -14,6 +15,7 @@ _FIGURES = rf"\s*({NUMBER})\s*\|\s*({NUMBER})\s*\|\s*({NUMBER})\s*\|\s*({COUNT})
 _SWITCHES = rf"(?:\s*{COUNT}\s*\|)?"
 _SECOND = re.compile(rf"RTD\|{_FIGURES}{_SWITCHES}\s*({NUMBER})\s*\|\s*({NUMBER})", re.I)
 _SUMMARY = re.compile(rf"RTS\|{_FIGURES}{_SWITCHES}\s*({CLOCK})?", re.I)
+_ROW_START = re.compile(r"(RT[DS])\|", re.I)
 _TITLE = re.compile(rf"(?:RTT\||#)\s*({CLOCK})\s*\([^,]*,\s*({COUNT}) us period", re.I)
 _START = re.compile(rf"== Sampling period:\s*({COUNT}) us", re.I)
 _BUCKET = re.compile(rf"HSD\|\s*avg\|\s*({COUNT})\s*-\s*{COUNT}\s*\|\s*({COUNT})", re.I)
@@ -39,6 +41,7 @@ class Latency(LineReader):
         self._seconds = 0
         self._sum_of_means = 0.0
         self._elapsed_s = 0.0
+        self._incomplete: RttuneError | None = None  # until a later row gives the totals
 
     def feed(self, line: str) -> None:
         if match := _SECOND.search(line):
@@ -51,9 +54,14 @@ class Latency(LineReader):
                 self._latest = Measurement(
                     TOOL, most, least, mean, overruns=int(overruns), duration_s=duration
                 )
+            self._incomplete = None
             self.finish()
         elif match := _BUCKET.search(line):
             self._rows.add(int(match[1]), int(match[2]))
+            # Only the histogram has the last second of the run.
+            self._incomplete = self._incomplete or self.transcript.fault(
+                "the histogram is not followed by its RTS row"
+            )
         elif match := _PEAK_BUCKET.search(line):
             self._peak_bucket = int(match[1])
         elif match := _SAMPLES.search(line):
@@ -68,13 +76,14 @@ class Latency(LineReader):
             self._width_us, self._next_width_us = self._next_width_us, None
         elif match := _BUCKET_OPTION.search(line):
             self._next_width_us = int(match[1]) / 1e3
-        elif "RTS|" in line and not self._latest:
-            raise self.transcript.fault("the RTS row is incomplete")
+        elif match := _ROW_START.search(line):
+            self._incomplete = self.transcript.fault(f"the {match[1]} row is incomplete")
 
     def _add_second(
         self, least: float, mean: float, most: float, overruns: float, best: float, worst: float
     ) -> None:
         before = self._latest or Measurement(TOOL, worst)
+        self._incomplete = None
         self._seconds += 1
         self._elapsed_s += 1
         self._sum_of_means += mean
@@ -88,6 +97,8 @@ class Latency(LineReader):
         )
 
     def result(self) -> Measurement | None:
+        if self._incomplete:
+            raise self._incomplete
         if self._latest is None:
             return None
         run = self._with_last_second(self._latest)

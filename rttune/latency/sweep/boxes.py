@@ -3,9 +3,8 @@
 from collections import Counter
 from typing import NamedTuple
 
-from rttune.latency.distribution import bounded_buckets, percentile
+from rttune.latency.distribution import bounded_buckets, distribution_of, percentile
 from rttune.latency.run import Measurement
-from rttune.latency.scoring import distribution_of
 
 WHISKER_IQR = 1.5
 

@@ -1,4 +1,5 @@
 import json
+import re
 
 import pytest
 
@@ -7,6 +8,7 @@ from tests.latency.readers.reading import LOGS, read, refusal
 
 XENOMAI, SUMMARY = LOGS["xenomai.txt"], LOGS["cyclictest-summary.txt"]
 HISTOGRAM = LOGS["cyclictest-histogram.txt"]
+IN_NANOSECONDS = re.sub(r"(?m)(^0|(?<=[s0-9]) |(?<=s:) )0000([34])\b", r"\g<1>0\g<2>000", HISTOGRAM)
 
 # fmt: off
 EXPECTED = {
@@ -56,7 +58,7 @@ def test_of_several_runs_the_worst_counts_in_either_order(name):
 
 
 def test_a_xenomai_run_cut_short_is_read_from_its_rows():
-    result = figures(XENOMAI.partition("---|--param")[0] + "RTD|      1.5")
+    result = figures(XENOMAI.partition("---|--param")[0])
     assert result == Measurement("xenomai-latency", 412.75, 1.25, 2.5, None, 4, 100, 2)
 
 
@@ -76,12 +78,14 @@ def test_a_plot_cut_short_keeps_its_maximum_and_gives_no_histogram():
 
 def test_repeated_screens_count_once():
     first = "T: 0 (    0) P: 0 I:1000 C:      0 Min:1000000 Act:    0 Avg:    0 Max:       0\n"
-    early = SUMMARY.replace("3000", "  30").replace("135", " 15")
+    early = SUMMARY.replace("3000", "  30").replace("2000", "  20").replace("135", " 15")
     assert read("\x1b[3A".join([first, early, SUMMARY])) == read(SUMMARY)
 
 
 def test_a_better_second_run_does_not_hide_the_first():
-    assert read(SUMMARY + SUMMARY.replace("( 41", "( 52").replace("135", " 15")) == read(SUMMARY)
+    assert read(SUMMARY + SUMMARY.replace("( 41", "( 52").replace("135", " 15")) == read(
+        SUMMARY
+    )._replace(runs_in_log=2)
 
 
 def test_a_damaged_thread_is_not_left_out():
@@ -93,7 +97,7 @@ def test_nanoseconds_are_known_from_the_layout_the_command_or_the_unit():
     assert read(row).max_us == 9.392
     assert read("$ sudo cyclictest -mN -H 9\n" + HISTOGRAM).max_us == 0.25
     assert read("$ cyclictest -mn -H 9\n" + HISTOGRAM).max_us == 250
-    assert read(HISTOGRAM, unit="ns").histogram.buckets[0] == (0.003, 70)
+    assert read(IN_NANOSECONDS, unit="ns").histogram.buckets[0] == (3, 70)
 
 
 def test_a_histogram_needs_no_total():
@@ -119,7 +123,7 @@ def test_a_histogram_without_its_maximum_is_refused():
 
 def test_buckets_are_as_wide_as_the_tool_made_them():
     assert read(XENOMAI.replace("-h -s", "-h -B 500")).histogram.width_us == 0.5
-    assert read(HISTOGRAM, unit="ns").histogram.width_us == 0.001
+    assert read(IN_NANOSECONDS, unit="ns").histogram.width_us == 0.001
     assert read(LOGS["timerlat-hist.txt"].replace("\n1 ", "\n0 ")).histogram.width_us == 2
 
 
@@ -132,7 +136,7 @@ def test_verbose_samples():
 
 def test_below_the_threshold_the_threshold_is_the_bound():
     log = without(LOGS["hwlatdetect.txt"], "ts:", "Samples").replace("44us", "Below threshold")
-    assert read(log) == Measurement("hwlatdetect", 10, samples=0, duration_s=30)
+    assert figures(log) == Measurement("hwlatdetect", 10, samples=0, duration_s=30)
 
 
 def test_json_cut_short_names_the_line():
