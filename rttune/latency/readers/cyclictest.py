@@ -1,4 +1,4 @@
-"""cyclictest's text output: the summary, the histogram, and the samples of ``-v``."""
+"""cyclictest's text output: the summary and the histogram."""
 
 import math
 import re
@@ -9,7 +9,7 @@ from rttune.errors import RttuneError
 from rttune.latency.readers.cyclictest_options import Options, options_in
 from rttune.latency.readers.periodic_threads import lacking_at_one_interval, of_periodic_threads
 from rttune.latency.readers.quantities import COUNT, NUMBER, number, numbers
-from rttune.latency.readers.tally import Rows, Tally, Thread, of_threads
+from rttune.latency.readers.tally import Rows, Thread, of_threads
 from rttune.latency.readers.transcript import LineReader
 from rttune.latency.run import Measurement
 
@@ -27,13 +27,10 @@ _FOOTER = re.compile(
     r"#\s*(total|min latencies|avg latencies|max latencies|histogram overflows):(.*)", re.I
 )
 _HISTOGRAM_START = re.compile(r"#\s*histogram", re.I)
-# With --smi, a count of SMIs follows the latency.
-_SAMPLE = re.compile(rf"([0-9]{{1,4}}):\s*({COUNT}):\s*(-?{COUNT})(?: +{COUNT})?")
-_BATCH = 50_000
 _FASTEST_WAKE_UP_NS = 100
 
 
-class _Output(LineReader):
+class Output(LineReader):
     """Output in microseconds, unless the command line or the user says nanoseconds."""
 
     options = Options()
@@ -96,7 +93,7 @@ class _Row(NamedTuple):
         )
 
 
-class Summaries(_Output):
+class Summaries(Output):
     """Without -q the rows are printed again and again. A screen replaces the one before it."""
 
     MARK = re.compile(rf"{_THREAD} *[AP]:", re.I)
@@ -170,7 +167,7 @@ def _caught_up(earlier: dict[int, _Row], screen: dict[int, _Row]) -> bool:
     return any(min(behind[index], gains[index] - gains[leader]) > 0.5 for index in shared)
 
 
-class Histograms(_Output):
+class Histograms(Output):
     MARK = re.compile(r"# *(?:histogram *$|max latencies:)|^000000[ \t]+[0-9]{6}\b", re.I | re.M)
 
     def reset(self) -> None:
@@ -269,62 +266,3 @@ class Histograms(_Output):
 
 def _first(size: int, figures: list[float]) -> list[int]:
     return [max(0, int(figure)) for figure in figures[:size]] + [0] * (size - len(figures))
-
-
-class VerboseSamples(_Output):
-    # The padding tells a row from a time of day.
-    MARK = re.compile(r"[0-9]: +[0-9]{1,7}: *-?[0-9]+(?: {1,7}[0-9]{1,7})? *$", re.M)
-
-    def reset(self) -> None:
-        self._tally: Tally | None = None
-        self._batch: list[float] = []
-        self._threads: dict[int, list[int]] = {}  # count, sum, extremes, overruns, last cycle
-
-    def feed(self, line: str) -> None:
-        sample = _SAMPLE.fullmatch(line)
-        if sample is None or (" " not in line and len(sample[2]) < 8):
-            self.follow_command(line)
-            return
-        _, cycle_field, value_field = line.split(":")
-        if len(cycle_field) >= 8 > len(value_field):
-            raise self.transcript.fault("the sample ends inside its number")
-        index, cycle, value = map(int, sample.groups())
-        if index in self._threads and cycle < self._threads[index][-1]:
-            self.end_run()
-        count, total, least, most, late, _ = self._threads.get(index) or (0, 0, value, value, 0, 0)
-        interval_us = (self.period_us() or math.inf) + index * (self.options.distance_us or 0)
-        late += value * self.scale() > interval_us
-        least, most = min(least, value), max(most, value)
-        self._threads[index] = [count + 1, total + value, least, most, late, cycle]
-        self._batch.append(value * self.scale())
-        if len(self._batch) >= _BATCH:
-            self._flush()
-
-    def _flush(self) -> Tally:
-        self._tally = self._tally or Tally(self.period_us())
-        self._tally.add(self._batch)
-        self._batch = []
-        return self._tally
-
-    def result(self) -> Measurement | None:
-        if not self._threads:
-            return None
-        # A thread that never ran prints nothing.
-        rows = [self._threads.get(index, [0] * 6) for index in range(max(self._threads) + 1)]
-        period_us = self.period_us()
-        threads = [
-            Thread(least, total / (count or 1), most, count, late if period_us else None)
-            for count, total, least, most, late, _ in rows
-        ]
-        intervals = self.options.intervals_us(period_us, len(threads))
-        each = of_periodic_threads(TOOL, threads, self.checked_scale(threads), intervals)
-        result = self._flush().measurement(TOOL, truncated_to_us=self.scale())
-        return result._replace(
-            thread_avg_us=each.thread_avg_us,
-            thread_max_us=each.thread_max_us,
-            threads=each.threads,
-            overruns=sum(row[4] for row in rows) if period_us else None,
-            skipped_periods=each.skipped_periods,
-            unit=each.unit,
-            duration_s=max(row[0] for row in rows) * period_us / 1e6 if period_us else None,
-        )

@@ -8,7 +8,8 @@ from rttune.errors import RttuneError
 from rttune.latency.readers import rt_tests_json
 from rttune.latency.readers.blocks import Block, read_blocks
 from rttune.latency.readers.cells import DecimalMark
-from rttune.latency.readers.cyclictest import Histograms, Summaries, VerboseSamples
+from rttune.latency.readers.cyclictest import Histograms, Summaries
+from rttune.latency.readers.cyclictest_verbose import VerboseSamples
 from rttune.latency.readers.hwlatdetect import Hwlatdetect
 from rttune.latency.readers.latmus import LatencyOrLatmus, LatmusPlot
 from rttune.latency.readers.oslat import Oslat

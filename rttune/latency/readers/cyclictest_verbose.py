@@ -1,0 +1,76 @@
+"""The samples of ``cyclictest -v``."""
+
+import math
+import re
+
+from rttune.latency.readers.cyclictest import TOOL, Output
+from rttune.latency.readers.periodic_threads import of_periodic_threads
+from rttune.latency.readers.quantities import COUNT
+from rttune.latency.readers.tally import Tally, Thread
+from rttune.latency.run import Measurement
+
+# With --smi, a count of SMIs follows the latency.
+_SAMPLE = re.compile(rf"([0-9]{{1,4}}):\s*({COUNT}):\s*(-?{COUNT})(?: +{COUNT})?")
+_SAMPLE_START = re.compile(r"[0-9]{1,4}:[ 0-9]{8,19}:")
+_BATCH = 50_000
+
+
+class VerboseSamples(Output):
+    # The padding tells a row from a time of day.
+    MARK = re.compile(r"[0-9]: +[0-9]{1,7}: *-?[0-9]+(?: {1,7}[0-9]{1,7})? *$", re.M)
+
+    def reset(self) -> None:
+        self._tally: Tally | None = None
+        self._batch: list[float] = []
+        self._threads: dict[int, list[int]] = {}  # count, sum, extremes, overruns, last cycle
+
+    def feed(self, line: str) -> None:
+        sample = _SAMPLE.fullmatch(line)
+        if sample is None and _SAMPLE_START.fullmatch(line):
+            raise self.transcript.fault("the sample ends before its latency")
+        if sample is None or (" " not in line and len(sample[2]) < 8):
+            self.follow_command(line)
+            return
+        _, cycle_field, value_field = line.split(":")
+        if len(cycle_field) >= 8 > len(value_field):
+            raise self.transcript.fault("the sample ends inside its number")
+        index, cycle, value = map(int, sample.groups())
+        if index in self._threads and cycle < self._threads[index][-1]:
+            self.end_run()
+        count, total, least, most, late, _ = self._threads.get(index) or (0, 0, value, value, 0, 0)
+        interval_us = (self.period_us() or math.inf) + index * (self.options.distance_us or 0)
+        late += value * self.scale() > interval_us
+        least, most = min(least, value), max(most, value)
+        self._threads[index] = [count + 1, total + value, least, most, late, cycle]
+        self._batch.append(value * self.scale())
+        if len(self._batch) >= _BATCH:
+            self._flush()
+
+    def _flush(self) -> Tally:
+        self._tally = self._tally or Tally(self.period_us())
+        self._tally.add(self._batch)
+        self._batch = []
+        return self._tally
+
+    def result(self) -> Measurement | None:
+        if not self._threads:
+            return None
+        # A thread that never ran prints nothing.
+        rows = [self._threads.get(index, [0] * 6) for index in range(max(self._threads) + 1)]
+        period_us = self.period_us()
+        threads = [
+            Thread(least, total / (count or 1), most, count, late if period_us else None)
+            for count, total, least, most, late, _ in rows
+        ]
+        intervals = self.options.intervals_us(period_us, len(threads))
+        each = of_periodic_threads(TOOL, threads, self.checked_scale(threads), intervals)
+        result = self._flush().measurement(TOOL, truncated_to_us=self.scale())
+        return result._replace(
+            thread_avg_us=each.thread_avg_us,
+            thread_max_us=each.thread_max_us,
+            threads=each.threads,
+            overruns=sum(row[4] for row in rows) if period_us else None,
+            skipped_periods=each.skipped_periods,
+            unit=each.unit,
+            duration_s=max(row[0] for row in rows) * period_us / 1e6 if period_us else None,
+        )
