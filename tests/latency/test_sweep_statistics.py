@@ -48,7 +48,8 @@ def test_an_overflow_never_hides_the_maximum_or_flatters_a_quartile(samples, his
 @given(st.lists(SAMPLES, min_size=1, max_size=6))
 def test_the_ranking_equals_the_one_of_the_raw_samples(series):
     # A maximum just on the budget is the one case that the bucket's edge does not decide.
-    series = [[sample + (sample == 100) for sample in samples] for samples in series]
+    # None is later than the period, so no period is skipped.
+    series = [[min(sample + (sample == 100), 999) for sample in samples] for samples in series]
     points = [stressed(f"s{at}", samples) for at, samples in enumerate(series)]
     ranking = rank(sweep_of([stressed(None, QUIET), *points]))
     raw = [(statistics.fmean(x > 100 for x in samples), max(samples)) for samples in series]

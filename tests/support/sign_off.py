@@ -29,8 +29,10 @@ def store(
     if cpus is None:
         cpus = sorted(open_subject(host).case.cpus.realtime)
     rows = tuple(CpuRow(cpu, max_us) for cpu in cpus)
+    samples = round((duration_s or 1) * 1e6 / (period_us or 100))
+    histogram = Histogram(((4, samples),))
     measured = Measurement(
-        tool, max_us, 2, 4, 1000, 0, period_us, duration_s, Histogram(((4, 1000),)), cpus=rows
+        tool, max_us, 2, 4, samples, 0, period_us, duration_s, histogram, cpus=rows
     )
     setup = Setup("guest", 600, ("cpu", "memory", "io"))._replace(**setup or {})
     usual = {"representative": True, "audit": run_json("audit", host=host)}
