@@ -21,11 +21,18 @@ def show(number, cpus, priority, locked_kb=4096):
             file.write(text)
 def be_seen():
     "Wait for a look, which comes to this folder last."
+    if "/probed" not in open(f"/proc/{os.getppid()}/cmdline").read():
+        return  # An rttune in a process of its own looks at the real /proc.
     last = f"{os.path.dirname(__file__)}/../probed/proc/{os.getpid()}/task/z"
     os.makedirs(last)
     os.mkfifo(f"{last}/stat")
-    with open(f"{last}/stat", "w"):
+    while not stop.wait(0.01):
+        try:
+            writer = os.open(f"{last}/stat", os.O_WRONLY | os.O_NONBLOCK)
+        except OSError:
+            continue
         os.remove(f"{last}/stat")
+        return os.close(writer)
 def show_threads():
     cpus = option("-a", "0-1").split(",")
     for n, cpu in enumerate(cpus):
