@@ -45,8 +45,10 @@ def _interrupts(seconds):
 
 
 def _made_up_run():
-    buckets = tuple((us, max(1, round(2e6 * math.exp(-abs(us - 5) * 1.1)))) for us in range(3, 20))
-    samples = sum(count for _, count in buckets)
+    counts = {us: max(1, round(3e6 * math.exp(-abs(us - 5) * 1.1))) for us in range(3, 20)}
+    samples = 6_000_000
+    counts[5] += samples - sum(counts.values())
+    buckets = tuple(counts.items())
     measured = Measurement("cyclictest", 19, 3, 5, samples, 0, 100, 600, Histogram(buckets))
     setup = Setup("guest", 600, ("cpu", "memory", "io"), 7, True, "kvm", "6.12.0-rt")
     return Run(measured, 50, None, "made-up example", None, TIME, "kvm-host", True, (), setup)

@@ -9,10 +9,11 @@ from rttune.errors import RttuneError
 from rttune.latency.run import Run
 from rttune.latency.scoring import judge
 from rttune.report.run_json import run_document, run_from_document
+from tests.latency.readers import test_more_tools as more
 from tests.latency.readers import written_logs as logs
 from tests.latency.readers.reading import LOGS, read, refusal
 
-BUDGETS = [(us, share) for us in (15, 100, 350, 1500, 9000) for share in (None, 90, 99, 99.9)]
+BUDGETS = [(us, share) for us in (10, 100, 350, 1500, 9000) for share in (None, 90, 99, 99.9)]
 SUMMARY, HISTOGRAM = LOGS["cyclictest-summary.txt"], LOGS["cyclictest-histogram.txt"]
 
 
@@ -103,6 +104,16 @@ def test_a_cut_is_no_better_than_the_rows_that_it_leaves_a_trace_of(form):
             cuts = {*rng.sample(range(len(text)), 25), *range(max(0, len(text) - 40), len(text))}
         for cut in cuts:
             assert failed(text[:cut]) >= whole, text[:cut]
+
+
+@pytest.mark.parametrize("name", ["LATMUS", "PLOT", "NOISE_HIST", "NOISE_TOP", "RTEVAL"])
+def test_the_other_tools_beside_a_good_run_and_cut_in_their_last_row(name):
+    text, good = getattr(more, name), logs.cyclictest_histogram([[3] * 2000])
+    whole = failed(text)
+    assert read(text) and whole
+    assert failed(text + good) >= whole <= failed(good + text)
+    for cut in range(len(text) - 6, len(text)):
+        assert failed(text[:cut]) >= whole, text[:cut]
 
 
 @each(logs.TOOLS)
