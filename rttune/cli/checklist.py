@@ -2,7 +2,7 @@ import click
 
 from rttune.cli import options
 from rttune.cli.output import destination
-from rttune.cli.reading import reading_from
+from rttune.cli.reading import reading_from, sample_options
 from rttune.host.observations import DEFAULT_SAMPLE_S
 from rttune.latency.sign_off.machine import FIRMWARE_ITEMS
 from rttune.report import checklist_pages
@@ -36,8 +36,7 @@ FORMATS = ("table", "json", "markdown", "html")
     is_flag=True,
     help="Take the word of --by for what the log of --run cannot show: where and how it was made.",
 )
-@click.option("--column", metavar="NAME|NUMBER", help="The column of a CSV with the samples.")
-@click.option("--unit", metavar="UNIT", help="The unit of bare samples: ns, us, ms or s.")
+@sample_options
 @click.option(
     "--period", "period_s", type=options.Duration(), help="The period of a log that states none."
 )
@@ -55,6 +54,7 @@ def checklist(
     attest: bool,
     column: str | None,
     unit: str | None,
+    decimal: str | None,
     period_s: float | None,
     format_name: str | None,
     output: str | None,
@@ -71,7 +71,7 @@ def checklist(
     """
     target = destination(format_name, output, FORMATS)
     subject = open_subject(options.open_host(source, DEFAULT_SAMPLE_S), profile, rt_cpus)
-    reading = reading_from(None, period_s, None, column, unit)
+    reading = reading_from(None, period_s, None, column, unit, decimal)
     result = make_checklist(subject, confirm, by, runs, reading, attest)
     if target.format == "json":
         target.write_json(checklist_document(result))

@@ -10,6 +10,15 @@ from rttune.cli.options import F
 if TYPE_CHECKING:
     from rttune.workflows.runs import Reading
 
+_SAMPLE_OPTIONS = (
+    click.option("--column", metavar="NAME|NUMBER", help="The column of a CSV with the samples."),
+    click.option("--unit", metavar="UNIT", help="The unit of bare samples: ns, us, ms or s."),
+    click.option(
+        "--decimal",
+        type=click.Choice(["point", "comma"]),
+        help="The decimal mark of samples such as 12.500 or 1,234. The other groups thousands.",
+    ),
+)
 _OPTIONS = (
     click.option(
         "--budget",
@@ -24,18 +33,18 @@ _OPTIONS = (
         help="The period of a log that states none, to count overruns.",
     ),
     options.profile_option,
-    click.option("--column", metavar="NAME|NUMBER", help="The column of a CSV with the samples."),
-    click.option("--unit", metavar="UNIT", help="The unit of bare samples: ns, us, ms or s."),
-    click.option(
-        "--decimal",
-        type=click.Choice(["point", "comma"]),
-        help="The decimal mark of samples such as 12.500 or 1,234. The other groups thousands.",
-    ),
+    *_SAMPLE_OPTIONS,
 )
 
 
 def reading_options(command: F) -> F:
     for option in reversed(_OPTIONS):
+        command = option(command)
+    return command
+
+
+def sample_options(command: F) -> F:
+    for option in reversed(_SAMPLE_OPTIONS):
         command = option(command)
     return command
 
@@ -46,7 +55,7 @@ def reading_from(
     profile: str | None,
     column: str | None,
     unit: str | None,
-    decimal: str | None = None,
+    decimal: str | None,
 ) -> "Reading":
     from rttune.workflows.runs import Reading
 
