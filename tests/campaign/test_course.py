@@ -24,7 +24,7 @@ TIMERS = "/proc/sys/kernel/timer_migration"
 QEMU = f"""printf "CPU 1/TCG" > /proc/$$/comm; echo "{READY_MARK} 6.1-rt #1 SMP PREEMPT_RT"; read go
 echo "rttune-info wanted=1"; echo "rttune-info command=cyclictest"
 echo "rttune-seen 0 8 9 1 99 4096 1"
-echo "T: 0 (  9) P:99 I:100 C:   1000 Min:  3 Act:  4 Avg:  3 Max:  20"; echo "rttune-exit 0"
+echo "T: 0 (  9) P:99 I:100 C:  10000 Min:  3 Act:  4 Avg:  3 Max:  20"; echo "rttune-exit 0"
 read end"""
 
 
@@ -33,6 +33,7 @@ def guest_kernel(tmp_path, monkeypatch, rig):
     """A shell script stands in for QEMU, outside tmp_path, which the user nobody cannot enter."""
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
     monkeypatch.setattr(guest, "build_initramfs", lambda script, programs: b"")
+    monkeypatch.setattr("rttune.vm.placement._pin", lambda thread, cpu: True)
     rig.programs.add("busybox", "")
     (tmp_path / "vmlinuz-6.1-rt").write_bytes(NATIVE_IMAGE)
     with tempfile.TemporaryDirectory() as folder:
