@@ -78,6 +78,7 @@ class RunDocument(TypedDict):
     thread_max_us: list[float]
     cpus: NotRequired[list[CpuDocument]]
     skipped_periods: NotRequired[int]
+    skipped_periods_counted: NotRequired[int]  # by the reader or the probe; the rest is derived
     miss_rate_bound_per_hour: NotRequired[float | None]  # at 95% confidence, after a clean run
     runs_in_log: NotRequired[int]
     column: NotRequired[str | None]
@@ -147,7 +148,8 @@ def run_document(run: Run) -> RunDocument:
         thread_avg_us=list(measured.thread_avg_us),
         thread_max_us=list(measured.thread_max_us),
         cpus=[cast(CpuDocument, row._asdict()) for row in measured.cpus],
-        skipped_periods=measured.skipped_periods,
+        skipped_periods=judged.skipped_periods,
+        skipped_periods_counted=measured.skipped_periods,
         miss_rate_bound_per_hour=miss_rate_bound_per_hour(run),
         runs_in_log=measured.runs_in_log,
         column=measured.column,

@@ -125,7 +125,7 @@ class _Run(_Model):
     thread_avg_us: tuple[_Latency, ...] = ()
     thread_max_us: tuple[_Latency, ...] = ()
     cpus: tuple[_CpuRow, ...] | None = None
-    skipped_periods: _Count = 0
+    skipped_periods_counted: _Count = 0
     runs_in_log: Annotated[_Count, Field(gt=0)] = 1
     column: str | None = None
     unit: str | None = None
@@ -191,7 +191,7 @@ def validated_run(document: object, origin: str) -> Run:
             thread_avg_us=stored.thread_avg_us,
             thread_max_us=stored.thread_max_us,
             cpus=_rows(stored),
-            skipped_periods=stored.skipped_periods,
+            skipped_periods=stored.skipped_periods_counted,
             runs_in_log=stored.runs_in_log,
             column=stored.column,
             unit=stored.unit,

@@ -1,4 +1,3 @@
-
 import pytest
 
 from rttune.latency.following import CUT_SHORT

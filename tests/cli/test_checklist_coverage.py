@@ -49,7 +49,7 @@ def test_a_failure_on_one_cpu_stands_although_the_other_thread_never_ran(ready):
     threads = (CpuRow(None, 80, samples=6_000_000), CpuRow(None, 0, samples=0))
     measured = Measurement("cyclictest", 80, period_us=100, duration_s=600, threads=threads)
     seen = [Seen(cpu=cpu, fifo_priority=probes.PRIORITY, locked=True) for cpu in (2, 3)]
-    followed = SimpleNamespace(measurement=measured, seen=seen, cut_short=None)
+    followed = SimpleNamespace(measurement=measured, seen=seen, cut_short=None, info={})
     caveats = claims.on_host(followed, CpuSet({2, 3}), True).caveats
     assert caveats
     store(ready, max_us=80, cpus=[2], representative=False, caveats=caveats)

@@ -91,7 +91,7 @@ def _verdict(judged: Sequence[Weighed], left_out: Sequence[Run]) -> Item:
     run, judgement = entry.run, judge(entry.run)
     worst = f"{judgement.worst_name} {judgement.worst_us:g} us, budget {run.budget_us:g} us"
     worst += f", {plural(judgement.overruns, 'overrun')}" if judgement.overruns else ""
-    if skipped := run.measurement.skipped_periods:
+    if skipped := judge(run).skipped_periods:
         worst += f", {plural(skipped, 'skipped period')}"
     reasons = [] if entry.passed else [f"{name_of(run)}: {worst}"]
     if reasons and judgement.worst_us <= run.budget_us:
