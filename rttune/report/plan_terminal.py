@@ -79,11 +79,7 @@ def _add_check(page: Page, result: Result, plan: Plan) -> None:
     check = result.check
     reboot = [("  needs a reboot", "cyan")] if check.id in plan.after_reboot else []
     page.line("  ", (check.id, "bold"), *reboot)
-    moves = (
-        Move(s.setting, s.before, s.value)
-        for s in plan.steps
-        if s.check == check.id and s.setting not in plan.taken_back
-    )
+    moves = (Move(s.setting, s.before, s.value) for s in plan.fixing_steps if s.check == check.id)
     edits = [
         edit.describe() for name, edit in plan.edits if name == check.id and plan.edits_boot_line
     ]
@@ -135,7 +131,7 @@ def plan_page(preview: Preview, scrolls: bool = False) -> Page:
     page.field("Readiness", describe_readiness(plan.audit))
     page.blank()
     page.line(("Plan", "bold underline") if preview.changes_anything else "Nothing to change.")
-    made = {step.check: None for step in plan.steps if step.setting not in plan.taken_back}
+    made = {step.check: None for step in plan.fixing_steps}
     for check_id in made | {name: None for name, _ in plan.edits if plan.edits_boot_line}:
         _add_check(page, plan.results[check_id], plan)
     _add_taken_back(page, plan)
@@ -194,7 +190,7 @@ def remedy(result: Result, plan: Plan) -> str:
 
 def unplanned(plan: Plan) -> list[Result]:
     """The findings that would be left after this plan."""
-    cured = plan._replace(edits=()).checks | plan.after_reboot
+    cured = {step.check for step in plan.fixing_steps} | plan.after_reboot
     return [r for r in plan.audit.results if r.check.id not in cured or (r.fix and r.fix.manual)]
 
 

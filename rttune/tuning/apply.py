@@ -10,23 +10,21 @@ from rttune.audit.results import Audit
 from rttune.audit.runner import SAMPLED, run_audit
 from rttune.facts.base import Facts
 from rttune.facts.tasks import Task, tasks
-from rttune.host import observations
 from rttune.host.base import Host, NoEvidence
-from rttune.host.state import state_directory
 from rttune.host.writable import Ownership
 from rttune.tuning import trial
 from rttune.tuning.boot.carry_out import carry_out
 from rttune.tuning.boot.plan import BootPlan
-from rttune.tuning.convergence import ours_to_make
+from rttune.tuning.convergence import runtime_fixes
 from rttune.tuning.executor import DidNotTake, Executor, Outcome
 from rttune.tuning.file_settings import File, file_value
 from rttune.tuning.kernel_settings import IrqCpus, TaskCpus, TaskPolicy, systemctl
-from rttune.tuning.persistence import FOLLOWER, FOLLOWER_PATH, PERSISTENCE
+from rttune.tuning.persistence import FOLLOWER, FOLLOWER_PATH, PERSISTENCE, this_boot_path
 from rttune.tuning.plan import Plan, plan_runtime, with_old_values
 from rttune.tuning.rivals import owner_of
 from rttune.tuning.settings import Gone, Setting
 from rttune.tuning.steps import Step
-from rttune.tuning.translate import SYSTEMD, runtime_steps
+from rttune.tuning.translate import SYSTEMD
 from rttune.tuning.undo import undo_entry
 
 _SWEEPS = 3
@@ -124,8 +122,7 @@ def _sweep(plan: Plan, checks: Sequence[Check], executor: Executor) -> None:
         audit = run_audit(plan.audit.case.looked_at_again(), checks)
         fresh = [
             step
-            for fix in ours_to_make(audit)
-            for step in runtime_steps(*fix)
+            for step in runtime_fixes(audit)
             if isinstance(step.setting, TaskCpus | IrqCpus)
             or (plan.afresh and Stage.MASKS <= step.stage <= Stage.PRIORITIES)
             if (step.setting, step.value) not in tried and step.setting not in refused
@@ -182,7 +179,7 @@ def note_this_boot(executor: Executor, notes: ThisBoot, earlier: ThisBoot) -> No
     facts = Facts(executor.host)
     content = encode_this_boot(notes, facts)
     if content != encode_this_boot(earlier, facts):
-        file = File(f"{state_directory()}/{observations.THIS_BOOT}", True, content)
+        file = File(this_boot_path(), True, content)
         executor.perform(Step("notes", file, file_value(content, Ownership(0o644))))
 
 

@@ -117,11 +117,11 @@ def runtime_afresh(case: Case, scope: Scope, lasting: bool) -> tuple[Audit, list
     values = tuned_values(case.facts)
     whole = StockView(case.facts).with_cpus_online().with_stock_values().case(case)
     cores = judged(whole, [check for check in scope.this_boot if check.id == _TOPOLOGY_CHECK])
-    wanted = _steps(cores)
+    wanted = runtime_fixes(cores)
     wakes = any(is_topology(v) and all(s.setting != v.setting for s in wanted) for v in values)
     stock = whole if wakes else StockView(case.facts).with_stock_values().case(case)
     rest = judged(stock, [check for check in scope.this_boot if check.id != _TOPOLOGY_CHECK])
-    wanted += _steps(rest)
+    wanted += runtime_fixes(rest)
     audit = Audit(stock, [*cores.results, *rest.results])
     unsure = {
         result.check.id
@@ -138,7 +138,7 @@ def runtime_afresh(case: Case, scope: Scope, lasting: bool) -> tuple[Audit, list
     return audit, [s for s in wanted if _fits(s, case)], [s for s in back if _fits(s, case)]
 
 
-def _steps(audit: Audit) -> list[Step]:
+def runtime_fixes(audit: Audit) -> list[Step]:
     return [step for check, change in ours_to_make(audit) for step in runtime_steps(check, change)]
 
 

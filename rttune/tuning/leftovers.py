@@ -4,9 +4,7 @@ from collections.abc import Collection
 from contextlib import suppress
 
 from rttune.facts.base import Facts
-from rttune.host import observations
 from rttune.host.base import Host, NoEvidence
-from rttune.host.state import state_directory
 from rttune.host.writable import WritableHost
 from rttune.tuning import journal, own_files, persistence
 from rttune.tuning.boot.leftovers import boot_leftovers, remove_boot_leftovers
@@ -19,10 +17,6 @@ from rttune.tuning.trial import trial_path
 
 # A generated script writes the same boot files, and has its own undo for them.
 SCRIPT_UNIT = f"{SYSTEMD}/system/rttune-script.service"
-
-
-def this_boot_path() -> str:
-    return f"{state_directory()}/{observations.THIS_BOOT}"
 
 
 def _removals(host: Host) -> list[Step]:

@@ -61,10 +61,9 @@ def _removal(facts: Facts, path: str, check: str) -> Step:
     """A file of somebody else's that had the same name comes back."""
     entries, stock = _entries(facts, path), ABSENT
     if entries:
-        with suppress(NoEvidence):
-            content = read_backup(facts.host, entries[0].before)
-            if content is not None and not content.startswith(HEADER.encode()):
-                stock = entries[0].before
+        content = read_backup(facts.host, entries[0].before)
+        if content is not None and not content.startswith(HEADER.encode()):
+            stock = entries[0].before
     return Step(entries[-1].check if entries else check, File(path), stock)
 
 

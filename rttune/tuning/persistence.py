@@ -86,6 +86,10 @@ def applied_path() -> str:
     return f"{state_directory()}/{observations.APPLIED}"
 
 
+def this_boot_path() -> str:
+    return f"{state_directory()}/{observations.THIS_BOOT}"
+
+
 def unfinished_mark() -> str:
     """It exists while the unit runs, so that a boot can tell if the last one hung in there."""
     return f"{state_directory()}/boot-unfinished"

@@ -18,7 +18,7 @@ from rttune.tuning.pending import alters
 from rttune.tuning.rivals import owner_of, rivals
 from rttune.tuning.settings import Gone, Setting
 from rttune.tuning.steps import Step
-from rttune.tuning.translate import lasting_steps, runtime_steps
+from rttune.tuning.translate import lasting_steps
 from rttune.tuning.trial import trial_path
 
 Mode = Literal["persistent", "runtime-only", "boot-once"]
@@ -61,9 +61,13 @@ class Plan(NamedTuple):
         return bool(self.taken_back or (self.boot and self.boot.taken_back))
 
     @property
+    def fixing_steps(self) -> list[Step]:
+        """The steps that a check asks for, as against those that go back to stock."""
+        return [step for step in self.steps if step.setting not in self.taken_back]
+
+    @property
     def checks(self) -> set[str]:
-        made = {step.check for step in self.steps if step.setting not in self.taken_back}
-        return made | {check for check, _ in self.edits}
+        return {step.check for step in self.fixing_steps} | {check for check, _ in self.edits}
 
     @property
     def fingerprint(self) -> object:
@@ -85,7 +89,7 @@ def make_plan(
         lasting = scope.lasting if scope else [result.check for result in audit.results]
         plan = _with_lasting_changes(plan, lasting, pending)
     facts = audit.case.facts
-    made = [step for step in plan.steps if step.setting not in plan.taken_back]
+    made = plan.fixing_steps
     return plan._replace(
         left_alone=dict(_left_alone(audit, plan.persistent)),
         warnings=[
@@ -103,7 +107,7 @@ def plan_runtime(audit: Audit, mode: Mode, scope: Scope | None, afresh: bool) ->
     if scope and afresh:
         judged, steps, back = convergence.runtime_afresh(audit.case, scope, mode != "runtime-only")
     else:
-        steps = [step for fix in ours_to_make(audit) for step in runtime_steps(*fix)]
+        steps = convergence.runtime_fixes(audit)
     ordered = _in_order(audit.case.facts.host, [*back, *steps])
     results = {result.check.id: result for result in (*audit.results, *judged.results)}
     taken_back = {step.setting for step in back} & {step.setting for step in ordered}

@@ -11,7 +11,7 @@ from rttune.facts.base import Facts
 from rttune.host.base import Host
 from rttune.tuning import journal, leftovers
 from rttune.tuning.journal import Entry, Transaction
-from rttune.tuning.persistence import code_path
+from rttune.tuning.persistence import code_path, this_boot_path
 from rttune.tuning.undo import Undone
 
 
@@ -119,7 +119,7 @@ def _unrecorded(host: Host, undoing: Undoing, staying: Sequence[Transaction]) ->
     found = leftovers.find_leftovers(host, in_boot_files=not edits_boot_files)
     found += [code_path()] if host.exists(code_path()) else []
     if not staying and not undoing.transactions and _has_notes(host):
-        found.append(leftovers.this_boot_path())
+        found.append(this_boot_path())
     return [label for label in found if label not in labels]
 
 
@@ -128,7 +128,7 @@ def _has_notes(host: Host) -> bool:
     try:
         return read_applied(Facts(host)).this_boot != ThisBoot()
     except RttuneError:
-        return host.exists(leftovers.this_boot_path())
+        return host.exists(this_boot_path())
 
 
 def _checks(transactions: Sequence[Transaction]) -> set[str]:

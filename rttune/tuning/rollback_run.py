@@ -15,7 +15,7 @@ from rttune.tuning.device_settings import PciDriver, VfioModule
 from rttune.tuning.file_settings import File
 from rttune.tuning.journal import Entry
 from rttune.tuning.kernel_settings import Attribute, TaskCpus, systemctl
-from rttune.tuning.persistence import code_path
+from rttune.tuning.persistence import code_path, this_boot_path
 from rttune.tuning.rollback import RolledBack, Undoing, in_effect
 from rttune.tuning.settings import Setting
 from rttune.tuning.translate import SYSTEMD
@@ -168,7 +168,7 @@ class _Rollback:
     def _undo_values(self) -> None:
         host, entries = self._host, self._undoing.entries
         if self._nothing_stays():
-            self._close(lambda entry: entry.setting.label == leftovers.this_boot_path())
+            self._close(lambda entry: entry.setting.label == this_boot_path())
         if any(_phase(entry) == _Phase.CPUS for entry in self._undoing.open_entries):
             for transaction, entry in entries:
                 if _phase(entry) == _Phase.VALUES and not entry.undone:
@@ -180,7 +180,7 @@ class _Rollback:
             self._results += release_heirs(host, [entry for _, entry in moves], since_ticks)
 
     def _remove_own_state(self) -> None:
-        notes = [leftovers.this_boot_path()] if self._nothing_stays() else []
+        notes = [this_boot_path()] if self._nothing_stays() else []
         for path in (*notes, code_path()):
             if self._host.exists(path):
                 try:

@@ -9,13 +9,12 @@ from rttune.audit.runner import run_audit
 from rttune.errors import RttuneError
 from rttune.facts import kernel, machine
 from rttune.facts.base import Facts
-from rttune.host.observations import THIS_BOOT
 from rttune.host.state import state_directory
 from rttune.host.writable import Ownership, WritableHost
 from rttune.tuning import apply, journal
 from rttune.tuning.device_settings import BOUND_TO_VFIO, PciDriver
 from rttune.tuning.executor import Executor, Outcome
-from rttune.tuning.persistence import finished_mark, unfinished_mark
+from rttune.tuning.persistence import finished_mark, this_boot_path, unfinished_mark
 from rttune.tuning.plan import Plan, make_plan
 from rttune.tuning.preconditions import require_writable
 from rttune.tuning.steps import Step
@@ -68,7 +67,7 @@ def _apply(host: WritableHost, facts: Facts) -> list[Outcome]:
     if intent is None:
         return []
     if applied.this_boot == ThisBoot():
-        host.remove(f"{state_directory()}/{THIS_BOOT}")
+        host.remove(this_boot_path())
     cpus = resolve_plan(facts, intent)
     if cpus is None:
         raise RttuneError(

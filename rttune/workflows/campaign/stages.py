@@ -44,7 +44,7 @@ def stages_for(plan: Plan) -> list[Stage]:
 
 
 def changed_checks(plan: Plan) -> set[str]:
-    return plan.checks if plan.edits_boot_line else plan._replace(edits=()).checks
+    return plan.checks if plan.edits_boot_line else {step.check for step in plan.fixing_steps}
 
 
 def steps_by_hand(plan: Plan, name: StageName, checks: Sequence[str]) -> dict[str, str]:
