@@ -13,6 +13,8 @@ from rttune.latency.sightings import Seen
 
 # cyclictest starts its threads in turn, and ends them all when the first has had its time.
 _START_UP_US = 500_000
+NOT_SEEN = "The probe was not seen measuring"
+NO_SAMPLE = "A thread of the probe took no sample"
 _OWN_TOOLS = {"Xenomai": "latency", "EVL": "latmus"}
 
 
@@ -58,7 +60,7 @@ def _claims(
     caveats = []
     if missing := wanted - shown:
         caveats.append(
-            f"The probe was not seen measuring {'CPU' if host_cpus is None else 'vCPU'} {missing}. "
+            f"{NOT_SEEN} {'CPU' if host_cpus is None else 'vCPU'} {missing}. "
             "A cpuset may keep it out, as AllowedCPUs= or another partition does."
         )
     if needs_fifo and not fifo:
@@ -69,7 +71,7 @@ def _claims(
         caveats.append("latmus dropped out of the co-kernel, and calls its figures not reliable.")
     skipped, absent_s = _time_without_sample(followed)
     if absent_s:
-        caveats.append(f"A thread of the probe took no sample for {absent_s:g} s of the run.")
+        caveats.append(f"{NO_SAMPLE} for {absent_s:g} s of the run.")
     skipped = max(skipped, measurement.skipped_periods)
     measurement = measurement._replace(cpus=tuple(rows), skipped_periods=skipped)
     return Claims(measurement, fifo, tuple(caveats))

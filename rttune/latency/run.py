@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from typing import Any, Literal, NamedTuple
 
+from rttune.facts.cpuset import CpuSet
 from rttune.latency.spikes.findings import Spikes
 
 Target = Literal["guest", "ssh", "host", "hw"]
@@ -82,3 +83,7 @@ class Run(NamedTuple):
     setup: Setup | None = None
     audit: Mapping[str, Any] | None = None  # the rttune.audit/1 document from just before it
     spikes: Spikes | None = None  # None: they were not looked into
+
+
+def measured_cpus(run: Run) -> CpuSet:
+    return CpuSet(row.cpu for row in run.measurement.cpus if row.cpu is not None)

@@ -6,10 +6,9 @@ from typing import TypeVar
 from rttune.latency.comparison import Comparison, run_name
 from rttune.latency.distribution import percentile_name
 from rttune.latency.published import PUBLISHED_NOTICE, Study
-from rttune.latency.run import Run
+from rttune.latency.run import Run, measured_cpus
 from rttune.latency.scoring import Judgement, judge
 from rttune.latency.wording import describe_headroom, describe_share, figure
-from rttune.report.cpu_rows import covered_cpus
 from rttune.report.histogram_terminal import SHARED, draw_histogram, series_mark
 from rttune.report.layout import STATUS_STYLES, Page, Span
 from rttune.report.log_axes import run_series
@@ -54,7 +53,7 @@ def add_legend(page: Page, runs: Sequence[Run]) -> None:
         page.hanging([series_mark(index), "  "], run_name(run), "bold")
         page.paragraph(describe_probe(run.measurement), "dim", indent=3)
         if run.setup:
-            page.paragraph(describe_setup(run.setup, covered_cpus(run)), "dim", indent=3)
+            page.paragraph(describe_setup(run.setup, measured_cpus(run)), "dim", indent=3)
         if run.representative is False:
             page.line("   ", ("!! NOT REPRESENTATIVE !!", "bold reverse yellow"))
         for caveat in run.caveats:

@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 
-from rttune.facts.cpuset import CpuSet
 from rttune.latency.run import CpuRow, Run
 from rttune.latency.wording import figure
 from rttune.report.layout import Page
@@ -25,10 +24,6 @@ def _cells(row: CpuRow) -> tuple[str, ...]:
 def cpu_table(run: Run) -> list[tuple[Sequence[str], bool]]:
     """The cells of each row, and whether its maximum is over the budget."""
     return [(_cells(row), row.max_us > run.budget_us) for row in run.measurement.cpus]
-
-
-def covered_cpus(run: Run) -> CpuSet:
-    return CpuSet(row.cpu for row in run.measurement.cpus if row.cpu is not None)
 
 
 def add_cpu_rows(page: Page, run: Run) -> None:

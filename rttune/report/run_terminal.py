@@ -5,10 +5,10 @@ import shutil
 from rttune.facts.cpuset import CpuSet
 from rttune.latency.distribution import percentile_name
 from rttune.latency.proof import what_it_proves
-from rttune.latency.run import Measurement, Run, Setup
+from rttune.latency.run import Measurement, Run, Setup, measured_cpus
 from rttune.latency.scoring import Judgement, judge
 from rttune.latency.wording import describe_headroom, describe_seconds, describe_share, figure
-from rttune.report.cpu_rows import add_cpu_rows, covered_cpus
+from rttune.report.cpu_rows import add_cpu_rows
 from rttune.report.histogram_terminal import OVERFLOW, draw_histogram
 from rttune.report.layout import STATUS_STYLES, Page
 from rttune.report.log_axes import Series
@@ -148,7 +148,7 @@ def add_origin(page: Page, run: Run) -> None:
         page.field("Run", name, "bold")
     page.field("Probe", describe_probe(run.measurement))
     if run.setup:
-        page.field("Set-up", describe_setup(run.setup, covered_cpus(run)))
+        page.field("Set-up", describe_setup(run.setup, measured_cpus(run)))
 
 
 def run_page(run: Run, budget_source: str | None = None, width: int | None = None) -> Page:

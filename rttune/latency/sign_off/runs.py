@@ -6,12 +6,12 @@ from collections.abc import Sequence
 from rttune.audit.results import Audit
 from rttune.facts.cpuset import CpuSet
 from rttune.latency.proof import miss_rate_bound_per_hour, what_it_proves
-from rttune.latency.run import Run
+from rttune.latency.run import Run, measured_cpus
 from rttune.latency.scoring import judge
 from rttune.latency.sign_off.checklist import Item, Shown, Witness, name_of
 from rttune.latency.sign_off.sameness import Sameness
 from rttune.latency.sign_off.stalls import looks_for_stalls, stalled, stalls_item
-from rttune.latency.sign_off.weighing import Weighed, Word, measured_cpus, weigh
+from rttune.latency.sign_off.weighing import Weighed, Word, weigh
 from rttune.text import plural
 
 

@@ -3,10 +3,10 @@
 from collections.abc import Sequence
 
 from rttune.audit.results import Audit
-from rttune.latency.run import Run
+from rttune.latency.run import Run, measured_cpus
 from rttune.latency.sign_off.checklist import Item, name_of
 from rttune.latency.sign_off.sameness import Sameness
-from rttune.latency.sign_off.weighing import is_log, measured_cpus
+from rttune.latency.sign_off.weighing import is_log
 from rttune.text import plural
 
 

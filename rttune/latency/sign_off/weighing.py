@@ -7,9 +7,10 @@ from rttune.audit.results import Audit
 from rttune.facts.cpuset import CpuSet
 from rttune.facts.kernel_features import co_kernel
 from rttune.host.base import NoEvidence
+from rttune.latency.claims import NO_SAMPLE, NOT_SEEN
 from rttune.latency.following import CUT_SHORT
 from rttune.latency.loads import LOAD_LOST
-from rttune.latency.run import Run
+from rttune.latency.run import Run, measured_cpus
 from rttune.latency.scoring import judge
 from rttune.latency.sign_off.checklist import Item
 from rttune.latency.sign_off.sameness import Sameness
@@ -22,7 +23,7 @@ _NOISE_TOOLS = ("oslat", "osnoise")
 _LOG_SHORTFALL = 0.001
 
 # How the caveats about one thread begin. They take nothing from what another thread saw.
-_OF_ONE_THREAD = ("The probe was not seen measuring", "A thread of the probe took no sample")
+_OF_ONE_THREAD = (NOT_SEEN, NO_SAMPLE)
 
 
 class Word(NamedTuple):
@@ -53,10 +54,6 @@ class Weighed(NamedTuple):
 
 def is_log(run: Run) -> bool:
     return run.setup is None and run.representative is None
-
-
-def measured_cpus(run: Run) -> CpuSet:
-    return CpuSet(row.cpu for row in run.measurement.cpus if row.cpu is not None)
 
 
 def weigh(run: Run, audit: Audit, sameness: Sameness, word: Word | None = None) -> Weighed:

@@ -8,10 +8,10 @@ from markupsafe import Markup
 from rttune.audit.results import Audit
 from rttune.latency.comparison import LETTERS, compare_runs, run_name
 from rttune.latency.proof import what_it_proves
-from rttune.latency.run import Run
+from rttune.latency.run import Run, measured_cpus
 from rttune.latency.scoring import Judgement, judge
 from rttune.latency.wording import describe_headroom, describe_share, figure
-from rttune.report.cpu_rows import HEADINGS, covered_cpus, cpu_table
+from rttune.report.cpu_rows import HEADINGS, cpu_table
 from rttune.report.histogram_svg import comparison_svg
 from rttune.report.html.overview import describe_time
 from rttune.report.run_terminal import describe_budget, describe_probe, describe_setup
@@ -82,7 +82,7 @@ def _audit_since(run: Run, audit: Audit) -> str | None:
 
 def _view(run: Run, letter: str, audit: Audit) -> RunView:
     judged, budget = judge(run), describe_budget(run)
-    setup = describe_setup(run.setup, covered_cpus(run)) if run.setup else "not known"
+    setup = describe_setup(run.setup, measured_cpus(run)) if run.setup else "not known"
     conditions = {
         "Budget": f"{budget} (profile {run.profile})" if run.profile else budget,
         "Probe": describe_probe(run.measurement),
