@@ -2,8 +2,8 @@
 
 import os
 import stat
-from collections.abc import Callable
-from contextlib import suppress
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 
 from rttune.errors import RttuneError
 from rttune.host import output_guard
@@ -11,12 +11,19 @@ from rttune.host import output_guard
 _ACL = "system.posix_acl_access"
 
 
-def sync_directory(folder: str) -> None:
-    descriptor = os.open(folder, os.O_RDONLY | os.O_DIRECTORY)
+@contextmanager
+def opened(path: str, flags: int) -> Iterator[int]:
+    """A bare descriptor, for a folder or for writes that no buffer may split or repeat."""
+    descriptor = os.open(path, flags)
     try:
-        os.fsync(descriptor)
+        yield descriptor
     finally:
         os.close(descriptor)
+
+
+def sync_directory(folder: str) -> None:
+    with opened(folder, os.O_RDONLY | os.O_DIRECTORY) as descriptor:
+        os.fsync(descriptor)
 
 
 def temporary_name(path: str) -> str:

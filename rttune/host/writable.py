@@ -10,7 +10,7 @@ from contextlib import contextmanager, suppress
 from typing import NamedTuple
 
 from rttune.host import commands
-from rttune.host.files import replace_file, sync_directory, temporary_name
+from rttune.host.files import opened, replace_file, sync_directory, temporary_name
 from rttune.host.live import LiveHost
 
 _LABEL = "security.selinux"
@@ -27,11 +27,8 @@ class Ownership(NamedTuple):
 class WritableHost(LiveHost):
     def write_attribute(self, path: str, value: str) -> None:
         """One write to a kernel file that already exists."""
-        descriptor = os.open(self.root + path, os.O_WRONLY | os.O_TRUNC | os.O_NOFOLLOW)
-        try:
+        with opened(self.root + path, os.O_WRONLY | os.O_TRUNC | os.O_NOFOLLOW) as descriptor:
             os.write(descriptor, f"{value}\n".encode())
-        finally:
-            os.close(descriptor)
 
     def set_affinity(self, tid: int, cpus: frozenset[int]) -> None:
         os.sched_setaffinity(tid, cpus)
@@ -122,12 +119,9 @@ class WritableHost(LiveHost):
     def overwrite(self, path: str, content: bytes) -> None:
         """Write into the disk blocks that a file already has."""
         # Write and sync in one call, so that no kill can come between them.
-        descriptor = os.open(self.root + path, os.O_WRONLY | os.O_NOFOLLOW | os.O_SYNC)
-        try:
+        with opened(self.root + path, os.O_WRONLY | os.O_NOFOLLOW | os.O_SYNC) as descriptor:
             while content:
                 content = content[os.write(descriptor, content) :]
-        finally:
-            os.close(descriptor)
 
     def sync(self, path: str) -> None:
         """Make a file, or its absence, safe: a program or a killed rttune may not have."""
@@ -141,12 +135,9 @@ class WritableHost(LiveHost):
     @contextmanager
     def lock(self, folder: str) -> Iterator[None]:
         """Raises BlockingIOError while another process holds it. It ends with its holder."""
-        descriptor = os.open(self.root + folder, os.O_RDONLY | os.O_DIRECTORY)
-        try:
+        with opened(self.root + folder, os.O_RDONLY | os.O_DIRECTORY) as descriptor:
             fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
             yield
-        finally:
-            os.close(descriptor)
 
     def uptime_ticks(self) -> int:
         """Now, on the clock of a task's start time."""
