@@ -15,7 +15,7 @@ from rttune.vm.launch.invocation import (
     is_qemu,
     split_wrappers,
 )
-from rttune.vm.launch.shell_scope import Foresight, ShellScope
+from rttune.vm.launch.shell_scope import ShellScope
 from rttune.vm.launch.shell_syntax import ShellError, Statement, Word, split_statements, text_of
 from rttune.vm.launch.shell_values import (
     ARGUMENTS,
@@ -56,8 +56,8 @@ _MAX_DEPTH = 64
 
 
 class _Walk:
-    def __init__(self, variables: Variables, foresight: Foresight) -> None:
-        self.variables, self.scope = variables, ShellScope(variables, foresight)
+    def __init__(self, variables: Variables, first_pass: ShellScope | None) -> None:
+        self.variables, self.scope = variables, ShellScope(variables, first_pass)
         self.exported: set[str] = set()
         self.found: list[tuple[int, Launch]] = []
         self.others: list[tuple[int, str]] = []
@@ -306,15 +306,15 @@ def read_script(
     """Raises ValueError unless the script starts QEMU in exactly one place."""
     statements = split_statements(text)
     # The first walk finds the names that change after a function or a loop has begun.
-    foresight = Foresight()
+    first_pass = None
     for _ in range(2):
         variables = Variables(environment, path)
         if arguments:
             variables.values[ARGUMENTS] = arguments
-        walk = _Walk(variables, foresight)
+        walk = _Walk(variables, first_pass)
         for statement in statements:
             walk.read(statement)
-        foresight = walk.scope.foresight
+        first_pass = walk.scope
     if not walk.found:
         raise _nothing_found(statements)
     if len(walk.found) > 1:

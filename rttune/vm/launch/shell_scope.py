@@ -1,6 +1,6 @@
 """Which values are still certain at each point of a script, given its blocks and functions."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 from rttune.vm.launch.shell_values import ARGUMENTS, EVERYTHING, Variables
@@ -16,30 +16,19 @@ class ShellBlock(NamedTuple):
     before: tuple[dict[str, Sequence[str] | None], bool] | None
 
 
-class Foresight(NamedTuple):
-    """What a first reading of the whole script has found."""
-
-    last_assigned: Mapping[str, int] = {}  # the step of each name's last assignment
-    functions: frozenset[str] = frozenset()
-    set_in_function: Mapping[int, set[str]] = {}  # by the step at which its body opens
-
-
 class ShellScope:
     """A value that depends on a condition, a loop or a function call is forgotten after it."""
 
-    def __init__(self, variables: Variables, foresight: Foresight) -> None:
-        self.variables, self._foresight = variables, foresight
+    def __init__(self, variables: Variables, first_pass: "ShellScope | None") -> None:
+        """``first_pass`` has been through the whole script, and so knows what comes later."""
+        self.variables, self._first_pass = variables, first_pass
         self.step = 0  # counts statements
         self.conditional = False  # whether this statement may be without effect on the next
         self.blocks: list[ShellBlock] = []
-        self.assigned_at: dict[str, int] = {}
-        self.functions = set(foresight.functions)
-        self._set_in_function: dict[int, set[str]] = {}
+        self.assigned_at: dict[str, int] = {}  # the step of each name's last assignment
+        self.functions: set[str] = set(first_pass.functions if first_pass else ())
+        self._set_in_function: dict[int, set[str]] = {}  # by the step at which its body opens
         self._volatile: set[str] = set()
-
-    @property
-    def foresight(self) -> Foresight:
-        return Foresight(self.assigned_at, frozenset(self.functions), self._set_in_function)
 
     def assign(self, name: str, value: Sequence[str] | None) -> None:
         if value is None or self.conditional or self._volatile & {name, EVERYTHING}:
@@ -60,8 +49,10 @@ class ShellScope:
 
     def call_function(self) -> None:
         """One function may call any other."""
+        if self._first_pass is None:
+            return
         running = {block.step for block in self.blocks}
-        for step, names in self._foresight.set_in_function.items():
+        for step, names in self._first_pass._set_in_function.items():
             if step not in running:
                 self.forget(names)
 
@@ -74,8 +65,8 @@ class ShellScope:
         if is_function:
             self._set_in_function[self.step] = self.blocks[-1].assigned
             variables.forget([ARGUMENTS])
-        if is_function or keyword in _REPEATED:
-            later = self._foresight.last_assigned.items()
+        if self._first_pass and (is_function or keyword in _REPEATED):
+            later = self._first_pass.assigned_at.items()
             variables.forget([name for name, step in later if step > self.step])
 
     def close(self) -> None:
