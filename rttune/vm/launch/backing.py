@@ -8,7 +8,7 @@ from rttune.facts.cpuset import parse_list
 from rttune.facts.qemu_cmdline import Options, QemuArgument, is_off, is_on, parse_size
 from rttune.text import plural
 from rttune.units import format_size
-from rttune.vm.launch.draft import Bytes, CommandDraft, Value, note
+from rttune.vm.launch.draft import Bytes, CommandDraft, Value
 from rttune.vm.memory import HugePages, huge_pages_near, hugetlbfs_page_bytes
 
 CHECK = "vm.memory-backing"
@@ -106,7 +106,7 @@ def _into_huge_pages(
     if page_bytes is None and not _may_change_type(options):
         path = options.get("mem-path", options["qom-type"])
         text = f"The RAM in {path} stays in ordinary pages: another program may use that file."
-        draft.notes.append(note(text, "Move it to a hugetlbfs mount, such as /dev/hugepages."))
+        draft.note(text, "Move it to a hugetlbfs mount, such as /dev/hugepages.")
     elif page_bytes is None:
         all_bytes = draft.command.ram_bytes + draft.command.module_bytes
         page_bytes = case.profile.hugepage_size_bytes or pages.best_size(all_bytes)
@@ -144,14 +144,14 @@ def _note_shortage(draft: CommandDraft, case: Case, pages: HugePages) -> None:
         size, free = format_size(page_bytes), pages.free.get(page_bytes, 0)
         wanted = f"The VM needs {plural(count, 'huge page')} of {size}{where}"
         if pages.unseen:
-            draft.notes.append(note(f"{wanted}; {pages.unseen}."))
+            draft.note(f"{wanted}; {pages.unseen}.")
         elif free < count:
             remedy = (
                 f'Set memory = "{format_size(count * page_bytes)}" and hugepage_size = "{size}" '
                 f"under [vm] in the profile, and run 'rttune apply'. Or do without: --skip {CHECK}"
             )
             text = f"{wanted}, and the pool has {free:,} free."
-            draft.notes.append(note(text, remedy, blocks_start=True))
+            draft.note(text, remedy, blocks_start=True)
 
 
 def _plugged_bytes(draft: CommandDraft) -> int:

@@ -9,7 +9,7 @@ from rttune.facts.locality import PCI_ADDRESS
 from rttune.facts.qemu_cmdline import QemuArgument, QemuCommand, is_on
 from rttune.host.base import NoEvidence
 from rttune.text import some
-from rttune.vm.launch.draft import CommandDraft, note
+from rttune.vm.launch.draft import CommandDraft
 from rttune.vm.launch.words import is_resolved
 
 CHECK = "vm.devices"
@@ -93,7 +93,7 @@ def trim_usb_and_display(draft: CommandDraft, headless: bool) -> None:
         kept.append("usb=on")
     if kept:
         remedy = "A device of the guest needs it." if headless else "--headless removes them."
-        draft.notes.append(note(f"{CHECK} will warn of USB or graphics: {some(kept)}.", remedy))
+        draft.note(f"{CHECK} will warn of USB or graphics: {some(kept)}.", remedy)
 
 
 def passed_through(command: QemuCommand) -> list[str]:
@@ -110,7 +110,7 @@ def add_passthrough(draft: CommandDraft, case: Case) -> None:
     vfio = [one for one in draft.arguments if _driver(one).startswith("vfio-pci")]
     if missing and not all(is_resolved(one.value) for one in vfio):
         text = f"rttune cannot tell whether the command passes {some(missing)} through."
-        draft.notes.append(note(text, "Write the address into -device vfio-pci,host=."))
+        draft.note(text, "Write the address into -device vfio-pci,host=.")
         return
     with draft.explaining("kvm.vfio", "The profile lists it under vm.passthrough."):
         for address in missing:
@@ -128,4 +128,4 @@ def note_unbound(draft: CommandDraft, case: Case) -> None:
                 remedy = "With it under vm.passthrough in the profile, run 'rttune apply'."
             else:
                 continue
-            draft.notes.append(note(text, remedy, blocks_start=True))
+            draft.note(text, remedy, blocks_start=True)

@@ -34,10 +34,6 @@ class Note(TypedDict):
     blocks_start: bool
 
 
-def note(text: str, remedy: str = "", blocks_start: bool = False) -> Note:
-    return Note(text=text, remedy=remedy or None, blocks_start=blocks_start)
-
-
 def _items(key: str, value: Value, bare: bool) -> list[str]:
     if isinstance(value, list):
         return [f"{key}={number}" for number in value]
@@ -101,6 +97,9 @@ class CommandDraft:
             why = " ".join(filter(None, reasons))
             removed, added = list(old - new), list(new - old)
             self.changes.append(CommandEdit(check=check, removed=removed, added=added, why=why))
+
+    def note(self, text: str, remedy: str = "", blocks_start: bool = False) -> None:
+        self.notes.append(Note(text=text, remedy=remedy or None, blocks_start=blocks_start))
 
     def all(self, option: str) -> list[QemuArgument]:
         return [argument for argument in self.arguments if argument.option == option]

@@ -8,7 +8,7 @@ from rttune.facts.cmdline import Cmdline, housekeeping_setup, parse_argument, pa
 from rttune.facts.cpuset import CpuSet
 from rttune.facts.qemu_cmdline import QemuArgument, QemuCommand
 from rttune.tuning.boot.arguments import Edit, Manual
-from rttune.vm.launch.draft import CommandDraft, note
+from rttune.vm.launch.draft import CommandDraft
 
 _PURPOSES = {
     "isolcpus": "keep tasks off the real-time CPU",
@@ -43,14 +43,14 @@ def _note_disagreement(draft: CommandDraft, line: Cmdline, profile: Profile) -> 
     count, listed = draft.command.vcpu_count, _listed(draft.command, profile)
     if len(listed) == count > 1:
         text = "vm.realtime_vcpus names every vCPU, and a Linux guest cannot isolate them all."
-        draft.notes.append(note(text, "Leave vCPU 0 out of it, to keep house."))
+        draft.note(text, "Leave vCPU 0 out of it, to keep house.")
     if len(listed) in (0, count):
         return
     for argument in line.arguments:
         chosen = housekeeping_setup([argument], count - 1).by_flag.values()
         if argument.name in ("isolcpus", "nohz_full") and set(chosen) != {listed}:
             text = f"The guest's {argument.text[:60]} stays, but vm.realtime_vcpus is {listed}."
-            draft.notes.append(note(text, "Remove it from -append, or correct the profile."))
+            draft.note(text, "Remove it from -append, or correct the profile.")
 
 
 def _wanted(
@@ -93,10 +93,8 @@ def add_kernel_arguments(
             value = Edit(groups=tuple((text,) for text in missing.values())).on_line(append.value)
             draft.replace(append, QemuArgument((append.words[0], value)))
             return
-    draft.notes.append(
-        note(
-            "The guest's kernel arguments are not rttune's to edit here. A Linux guest wants: "
-            + " ".join(missing.values()),
-            "Add them in its boot loader, or run 'rttune apply --profile rt-guest' inside it.",
-        )
+    draft.note(
+        "The guest's kernel arguments are not rttune's to edit here. A Linux guest wants: "
+        + " ".join(missing.values()),
+        "Add them in its boot loader, or run 'rttune apply --profile rt-guest' inside it.",
     )

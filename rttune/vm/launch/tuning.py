@@ -17,7 +17,7 @@ from rttune.host.base import NoEvidence
 from rttune.text import some
 from rttune.vm.launch import backing, devices
 from rttune.vm.launch.cores import lack_of_cores
-from rttune.vm.launch.draft import CommandDraft, CommandEdit, Note, Value, note
+from rttune.vm.launch.draft import CommandDraft, CommandEdit, Note, Value
 from rttune.vm.launch.guest_kernel import add_kernel_arguments
 from rttune.vm.launch.invocation import Invocation, Launch, Wrapper
 from rttune.vm.launch.words import SCRIPT_ARGUMENTS, is_resolved, unresolved_parts
@@ -112,7 +112,7 @@ def _why_emulated(draft: CommandDraft, case: Case) -> str | None:
 def _use_host_cpu(draft: CommandDraft, case: Case) -> None:
     if reason := _why_emulated(draft, case):
         text = f"The guest is emulated: {reason}. It keeps its CPU model and never gets FIFO."
-        draft.notes.append(note(text, "Real time needs -accel kvm."))
+        draft.note(text, "Real time needs -accel kvm.")
         return
     why = (
         "KVM with the host's CPU model gives the guest cheap timers, and without performance "
@@ -185,20 +185,20 @@ def _tune(draft: CommandDraft, case: Case, tunes: Callable[[str], bool], headles
             devices.trim_usb_and_display(draft, headless)
         add_kernel_arguments(draft, case.profile, architecture, tunes)
         if lack := lack_of_cores(case, draft.command.vcpu_count):
-            draft.cores_note = note(lack.cause, lack.remedy, blocks_start=True)
-            draft.notes.append(draft.cores_note)
+            draft.note(lack.cause, lack.remedy, blocks_start=True)
+            draft.cores_note = draft.notes[-1]
     name, named = draft.command.name or "", case.profile.vm_name
     if named and name != named:
         which = "may not be" if not is_resolved(name) else "is not"
         text = f"This {which} {named}, the profile's VM: it gets none of that VM's PCI devices."
-        draft.notes.append(note(text, f"If it is, give it -name {named}."))
+        draft.note(text, f"If it is, give it -name {named}.")
     elif tunes("kvm.vfio"):
         devices.add_passthrough(draft, case)
     devices.note_unbound(draft, case)
 
 
-def _script_notes(launch: Launch) -> list[Note]:
-    invocation, notes = launch.invocation, []
+def _note_script_limits(draft: CommandDraft, launch: Launch) -> None:
+    invocation = launch.invocation
     words = [
         *(word for wrapper in invocation.wrappers for word in wrapper.words),
         *(word for word in invocation.words if word not in SCRIPT_ARGUMENTS),
@@ -207,12 +207,11 @@ def _script_notes(launch: Launch) -> list[Note]:
     ]
     if kept := [part[:60] for word in words for part in unresolved_parts(word)]:
         text = f"Kept as written, because only running the script would tell: {some(kept)}."
-        notes.append(note(text, _WRITE_IT_OUT, blocks_start=True))
+        draft.note(text, _WRITE_IT_OUT, blocks_start=True)
     if launch.other_commands:
         others = some(f"{name} (line {line})" for line, name in launch.other_commands)
         text = f"rttune does not run the script's other commands: {others}."
-        notes.append(note(text, "To keep them, put 'rttune vm run --' in front of QEMU there."))
-    return notes
+        draft.note(text, "To keep them, put 'rttune vm run --' in front of QEMU there.")
 
 
 def tune(launch: Launch, case: Case, tunes: Callable[[str], bool], headless: bool) -> Tuned:
@@ -227,6 +226,6 @@ def tune(launch: Launch, case: Case, tunes: Callable[[str], bool], headless: boo
             "Correct it; QEMU would refuse it.",
         ) from None
     launch = launch._replace(invocation=draft.result)
-    notes = draft.notes + _script_notes(launch)
+    _note_script_limits(draft, launch)
     realtime = case.profile.role == "kvm-host"
-    return Tuned(launch, draft.command, realtime, draft.changes, notes, draft.cores_note)
+    return Tuned(launch, draft.command, realtime, draft.changes, draft.notes, draft.cores_note)
