@@ -21,8 +21,7 @@ _PLUGGED = re.compile("pc-dimm|nvdimm|virtio-p?mem")
 _BOARD_RAM = {"x86_64": "pc.ram", "aarch64": "mach-virt.ram"}
 
 
-def _backends(draft: CommandDraft) -> list[QemuArgument]:
-    backends = draft.command.memory_backends
+def _arguments_of(draft: CommandDraft, backends: list[Options]) -> list[QemuArgument]:
     return [argument for argument in draft.all("object") if argument.options in backends]
 
 
@@ -31,13 +30,8 @@ def _ram_backends(draft: CommandDraft) -> list[QemuArgument]:
     command = draft.command
     ids = {node.get("memdev") for node in command.each("numa")}
     ids.add(command.merged("machine").get("memory-backend"))
-    return [backend for backend in _backends(draft) if backend.options.get("id", "") in ids]
-
-
-def _module_backends(draft: CommandDraft) -> list[QemuArgument]:
-    """Memory modules are RAM too. An NVDIMM or shared memory has a purpose of its own."""
-    modules = draft.command.module_backends
-    return [backend for backend in _backends(draft) if backend.options in modules]
+    named = [one for one in command.memory_backends if one.get("id", "") in ids]
+    return _arguments_of(draft, named)
 
 
 def _unused_backends(draft: CommandDraft) -> list[QemuArgument]:
@@ -46,12 +40,10 @@ def _unused_backends(draft: CommandDraft) -> list[QemuArgument]:
         use = re.compile(rf'(?:memdev|backend|value)"?\s*[=:]\s*"?{name}(?![\w.-])')
         return any(use.search(other.value) for other in draft.arguments)
 
-    attached = draft.command.attached_backends
-    return [
-        backend
-        for backend in _backends(draft)
-        if backend.options not in attached and not is_named_elsewhere(backend)
-    ]
+    command = draft.command
+    attached = command.attached_backends
+    unattached = [one for one in command.memory_backends if one not in attached]
+    return [one for one in _arguments_of(draft, unattached) if not is_named_elsewhere(one)]
 
 
 def _size(backend: Options) -> int:
@@ -120,8 +112,7 @@ def _into_huge_pages(
 
 
 def _keep_near_and_unmerged(draft: CommandDraft, pages: HugePages) -> None:
-    attached = draft.command.attached_backends
-    for backend in (backend for backend in _backends(draft) if backend.options in attached):
+    for backend in _arguments_of(draft, draft.command.attached_backends):
         options = backend.options
         settings: dict[str, Value | None] = {"merge": False} if is_on(options.get("merge")) else {}
         nodes = parse_list(options.get("host-nodes", "") if options.get("policy") == "bind" else "")
@@ -190,7 +181,8 @@ def back_with_huge_pages(draft: CommandDraft, case: Case, architecture: str) -> 
             reasons.insert(0, _attach(draft, case, pages, architecture))
         before = sum(_size(backend.options) for backend in _ram_backends(draft))
         total_before = before + _plugged_bytes(draft)
-        for backend in _ram_backends(draft) + _module_backends(draft):
+        # Memory modules are RAM too. An NVDIMM or shared memory has a purpose of its own.
+        for backend in _ram_backends(draft) + _arguments_of(draft, draft.command.module_backends):
             _into_huge_pages(draft, case, pages, backend)
         after = sum(_size(backend.options) for backend in _ram_backends(draft))
         if after != before:
