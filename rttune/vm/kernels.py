@@ -1,7 +1,7 @@
 """Which kernel the throwaway guest boots."""
 
 import re
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from pathlib import Path
 
 from rttune.errors import RttuneError
@@ -23,16 +23,6 @@ def _images(folder: Path) -> list[Path]:
     return sorted([*folder.glob("vmlinuz-*"), *folder.glob("Image-*")], key=rank, reverse=True)
 
 
-def _first_bootable(images: Iterable[Path], passed_over: list[str]) -> Path | None:
-    for path in images:
-        try:
-            read_image(path, host_architecture())
-            return path
-        except RttuneError as error:
-            passed_over.append(error.cause)
-    return None
-
-
 def find_kernel(
     given: str | None,
     may_download: Callable[[str], bool],
@@ -44,9 +34,13 @@ def find_kernel(
         read_image(Path(given), host_architecture())
         return Path(given)
     cache = cache_directory()
-    passed_over: list[str] = []
-    if found := _first_bootable([*_images(BOOT), *_images(cache)], passed_over):
-        return found
+    passed_over = []
+    for path in (*_images(BOOT), *_images(cache)):
+        try:
+            read_image(path, host_architecture())
+            return path
+        except RttuneError as error:
+            passed_over.append(error.cause)
 
     from rttune.vm.download import download_kernel, package_manager
 
