@@ -2,21 +2,29 @@
 
 import errno
 import os
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
+from typing import TypeVar
 
 from rttune.host import observations
 from rttune.host.background import Background
 from rttune.host.base import Host, Unreadable
 
+T = TypeVar("T")
 # ESRCH: the task ended between open and read.
 _ABSENT = (errno.ENOENT, errno.ENOTDIR, errno.ESRCH)
 _CPUS_AT_START = frozenset(os.sched_getaffinity(0))
 
 
-def _absent_or_raise(path: str, error: OSError) -> None:
-    if error.errno not in _ABSENT:
-        raise Unreadable(path, error.strerror or str(error)) from None
+def _read_all(path: str) -> bytes:
+    descriptor = os.open(path, os.O_RDONLY | os.O_NONBLOCK)
+    try:
+        chunks = []
+        while chunk := os.read(descriptor, 1 << 16):
+            chunks.append(chunk)
+        return b"".join(chunks)
+    finally:
+        os.close(descriptor)
 
 
 class LiveHost(Host):
@@ -28,41 +36,28 @@ class LiveHost(Host):
         self._sample: observations.Sample | None = None
         self._ahead: dict[str, Background[str | None]] = {}
 
-    def read_bytes(self, path: str) -> bytes | None:
+    def _unless_absent(
+        self, call: Callable[[str], T], path: str, absent: tuple[int, ...] = _ABSENT
+    ) -> T | None:
         try:
-            descriptor = os.open(self.root + path, os.O_RDONLY | os.O_NONBLOCK)
-            try:
-                chunks = []
-                while chunk := os.read(descriptor, 1 << 16):
-                    chunks.append(chunk)
-                return b"".join(chunks)
-            finally:
-                os.close(descriptor)
+            return call(self.root + path)
         except OSError as error:
-            _absent_or_raise(path, error)
-            return None
+            if error.errno in absent:
+                return None
+            raise Unreadable(path, error.strerror or str(error)) from None
+
+    def read_bytes(self, path: str) -> bytes | None:
+        return self._unless_absent(_read_all, path)
 
     def listdir(self, path: str) -> list[str]:
-        try:
-            return sorted(os.listdir(self.root + path))
-        except OSError as error:
-            _absent_or_raise(path, error)
-            return []
+        return sorted(self._unless_absent(os.listdir, path) or ())
 
     def mode(self, path: str) -> int | None:
-        try:
-            return os.stat(self.root + path).st_mode
-        except OSError as error:
-            _absent_or_raise(path, error)
-            return None
+        status = self._unless_absent(os.stat, path)
+        return None if status is None else status.st_mode
 
     def readlink(self, path: str) -> str | None:
-        try:
-            return os.readlink(self.root + path)
-        except OSError as error:
-            if error.errno != errno.EINVAL:
-                _absent_or_raise(path, error)
-            return None
+        return self._unless_absent(os.readlink, path, (*_ABSENT, errno.EINVAL))
 
     def start_sample(self, seconds: float = observations.DEFAULT_SAMPLE_S) -> None:
         """Take the first reading now, so that the wait for the second overlaps other work."""
