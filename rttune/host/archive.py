@@ -10,7 +10,7 @@ from typing import IO, Any, cast
 
 from rttune.errors import RttuneError
 from rttune.host.allowlist import components
-from rttune.host.dump import Node, Tree
+from rttune.host.dump import DIRECTORY, Node, Tree
 
 MAX_BYTES = 512 << 20
 MAX_MEMBERS = 1_000_000
@@ -23,12 +23,11 @@ _MANY_MEMBERS = 50_000
 _COMPRESSIONS = {b"\x1f\x8b": "gzip", b"BZh": "bz2", b"\xfd7zXZ\0": "lzma"}
 # The bulk of a sosreport, which no check reads.
 _LOGS = re.compile(r"/(var/log|sos_logs|sos_strings|sos_commands/logs)/")
-_DIRECTORY = Node(stat.S_IFDIR | 0o755)
 
 
 class MemoryTree(Tree):
     def __init__(self) -> None:
-        self.nodes: dict[str, Node] = {"": _DIRECTORY}
+        self.nodes: dict[str, Node] = {"": DIRECTORY}
         self.contents: dict[str, bytes] = {}
         self.name_bytes = 0
         self._children: dict[str, list[str]] = {}
@@ -43,7 +42,7 @@ class MemoryTree(Tree):
             path, _, name = path.rpartition("/")
             self._children.setdefault(path, []).append(name)
             new = path not in self.nodes
-            self.nodes.setdefault(path, _DIRECTORY)
+            self.nodes.setdefault(path, DIRECTORY)
 
     def node(self, path: str) -> Node | None:
         return self.nodes.get(path)
@@ -171,4 +170,4 @@ def _load(archive: tarfile.TarFile, tree: MemoryTree) -> None:
         elif member.issym():
             tree.add(path, Node(stat.S_IFLNK | 0o777, member.linkname))
         elif member.isdir():
-            tree.add(path, _DIRECTORY)
+            tree.add(path, DIRECTORY)

@@ -27,6 +27,9 @@ class Node(NamedTuple):
     target: str = ""
 
 
+DIRECTORY = Node(stat.S_IFDIR | 0o755)
+
+
 class Tree(ABC):
     """Stored files, addressed by paths that hold no link and no ``..``. The root is ''."""
 
@@ -114,13 +117,13 @@ class DumpHost(Host):
     def _resolve(self, path: str, follow_last: bool = True) -> tuple[str, Node | None]:
         todo = components(path)[::-1]
         real = ""
-        node: Node | None = Node(stat.S_IFDIR | 0o755)
+        node: Node | None = DIRECTORY
         links = 0
         while todo:
             part = todo.pop()
             if part in (".", ".."):
                 real = real.rpartition("/")[0] if part == ".." else real
-                node = Node(stat.S_IFDIR | 0o755)
+                node = DIRECTORY
                 continue
             node = self._tree.node(f"{self._root}{real}/{part}")
             if node is None:
@@ -131,7 +134,7 @@ class DumpHost(Host):
                     raise Unreadable(path, "Too many levels of symbolic links")
                 real = "" if node.target.startswith("/") else real
                 todo += components(node.target)[::-1]
-                node = Node(stat.S_IFDIR | 0o755)
+                node = DIRECTORY
             else:
                 real = f"{real}/{part}"
         return real, node
