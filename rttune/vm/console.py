@@ -37,11 +37,6 @@ class BootFailed(Exception):
         self.silent = silent
 
 
-class BootCancelled(RttuneError):
-    def __init__(self) -> None:
-        super().__init__("Stopped before the guest was up.")
-
-
 def slowness() -> float:
     """How many times slower than an ordinary machine this one runs now, busy or emulated."""
     start = time.monotonic()
@@ -65,7 +60,7 @@ def wait_until_ready(
     scale = None
     while not (ready := _READY.search(seen)):
         if cancelled():
-            raise BootCancelled
+            raise RttuneError("Stopped before the guest was up.")
         waited_s = time.monotonic() - start
         limit_s = deadlines.ready_s if alive else deadlines.first_output_s
         if select.select([console], [], [], _POLL_S)[0]:

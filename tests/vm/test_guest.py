@@ -104,7 +104,7 @@ def test_failures_quote_the_last_words(stand_in):
 
 def test_cancelling_ends_the_boot_without_a_fallback(stand_in):
     before = psutil.Process().children()
-    with pytest.raises(console.BootCancelled):
+    with pytest.raises(RttuneError, match="Stopped before the guest was up"):
         boot_and_leave(stand_in(), cancelled=lambda: True)
     assert psutil.Process().children() == before
 
