@@ -78,8 +78,6 @@ def _join_partitions(
     returned are then the only ones left to it.
     """
     owners = shares(Facts(host), CpuSet(threads))
-    if not owners:
-        return CpuSet()
     largest = max(owners, key=lambda share: len(share.cpus))
     if largest.cgroup is None:
         return CpuSet()
