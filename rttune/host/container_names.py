@@ -46,10 +46,10 @@ def _words(host: Host, pid: str) -> list[str]:
 
 
 def _option(words: list[str], *names: str) -> str:
-    for word, following in zip(words, [*words[1:], ""], strict=True):
+    for word, next_word in zip(words, [*words[1:], ""], strict=True):
         name, joined, value = word.partition("=")
         if name in names:
-            return value if joined else following
+            return value if joined else next_word
     return ""
 
 

@@ -195,7 +195,7 @@ def _start(case: Case, tuned: Tuned, force: bool, timeout_s: float) -> _Started:
     return started
 
 
-def _accompany(subject: Subject, tuned: Tuned, emulator: Emulator, say: Say) -> None:
+def _supervise(subject: Subject, tuned: Tuned, emulator: Emulator, say: Say) -> None:
     """Until the VM ends. No trouble of rttune's is a reason to stop it."""
 
     def say_if_possible(text: str) -> None:
@@ -220,11 +220,11 @@ def _accompany(subject: Subject, tuned: Tuned, emulator: Emulator, say: Say) -> 
         follower.join()
 
 
-def _accompany_daemon(subject: Subject, tuned: Tuned, emulator: Emulator) -> NoReturn:
+def _supervise_daemon(subject: Subject, tuned: Tuned, emulator: Emulator) -> NoReturn:
     try:
         detach()
         syslog.openlog("rttune")
-        _accompany(subject, tuned, emulator, syslog.syslog)
+        _supervise(subject, tuned, emulator, syslog.syslog)
     finally:
         os._exit(0)
 
@@ -235,8 +235,8 @@ def run_vm(subject: Subject, tuned: Tuned, force: bool, timeout_s: float, say: S
     with suppress(OSError):
         say("\n".join(map(printable, started.summary)))
     if not tuned.command.has("daemonize"):
-        _accompany(subject, tuned, started.emulator, say)
+        _supervise(subject, tuned, started.emulator, say)
     elif not os.fork():
-        _accompany_daemon(subject, tuned, started.emulator)
+        _supervise_daemon(subject, tuned, started.emulator)
     status = started.process.wait()
     return status if status >= 0 else 128 - status
