@@ -1,10 +1,11 @@
 """Judging each name of ``[workload]`` on its own, and making one verdict of that."""
 
 from collections.abc import Callable, Iterable, Sequence
+from functools import partial
 from typing import NamedTuple
 
 from rttune.audit.results import WEIGHTS
-from rttune.audit.rule import Case
+from rttune.audit.rule import Case, Rule, rule
 from rttune.audit.verdicts import Fail, NotApplicable, Pass, Unknown, Verdict
 from rttune.audit.workload import Name, is_part_of, workload_names
 from rttune.facts.tasks import Task, scheduled_tasks, tasks
@@ -35,6 +36,9 @@ class Workload(NamedTuple):
         """A thread of each process that does real-time work, or of each where none does."""
         users = (task for task in self.realtime or self.threads if not task.kernel)
         return list({task.pid: task for task in users}.values())
+
+
+WorkloadRule = Callable[[Case, Workload], Verdict]
 
 
 def rank(task: Task) -> int:
@@ -68,7 +72,12 @@ def _is_wrapper(task: Task) -> bool:
     return task.process_name in _WRAPPERS or task.process_name.endswith(".sh")
 
 
-def judge_each(case: Case, judge: Callable[[Case, Workload], Verdict]) -> Verdict:
+def workload_rule(check_id: str) -> Callable[[WorkloadRule], Rule]:
+    """Register a rule that is given each running workload in turn."""
+    return lambda judge: rule(check_id)(partial(_judge_each, judge=judge))
+
+
+def _judge_each(case: Case, judge: WorkloadRule) -> Verdict:
     """One that is absent keeps the check from passing; workload.running reports it."""
     verdicts: list[tuple[Name, Verdict]] = []
     names, absent = workload_names(case.profile), []

@@ -3,9 +3,9 @@
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from rttune.audit.rule import Case, rule
+from rttune.audit.rule import Case
 from rttune.audit.rules.scheduler.bandwidth import RT_RUNTIME
-from rttune.audit.rules.workload.judging import Workload, judge_each, process_label
+from rttune.audit.rules.workload.judging import Workload, process_label, workload_rule
 from rttune.audit.rules.workload.placement import Remedy, how_to_start
 from rttune.audit.verdicts import Fail, NotApplicable, Pass, Verdict
 from rttune.audit.workload import is_pinned_inside
@@ -100,7 +100,8 @@ def _obstacles(case: Case, workload: Workload, task: Task) -> Iterator[_Obstacle
         yield from _against_fifo(case, task, pins_itself)
 
 
-def _limits(case: Case, workload: Workload) -> Verdict:
+@workload_rule("workload.limits")
+def limits(case: Case, workload: Workload) -> Verdict:
     processes = workload.processes
     if not processes:
         return NotApplicable("a kernel thread has no limits")
@@ -125,17 +126,13 @@ def _limits(case: Case, workload: Workload) -> Verdict:
     )
 
 
-@rule("workload.limits")
-def limits(case: Case) -> Verdict:
-    return judge_each(case, _limits)
-
-
 def _shown(budget: cgroup_cpu.Budget) -> str:
     path, runtime_us, period_us = budget
     return f"{path} allows {runtime_us / 1000:g} ms of every {period_us / 1000:g} ms"
 
 
-def _quota(case: Case, workload: Workload) -> Verdict:
+@workload_rule("workload.cpu-quota")
+def cpu_quota(case: Case, workload: Workload) -> Verdict:
     facts, users = case.facts, [task for task in workload.threads if not task.kernel]
     if not users:
         return NotApplicable("a kernel thread has no quota")
@@ -162,8 +159,3 @@ def _quota(case: Case, workload: Workload) -> Verdict:
         return Fail(some(map(_shown, budgets), 3), [one.path for one in budgets], manual=manual)
     evidence = list(dict.fromkeys(f"/proc/{task.pid}/cgroup" for task in users))
     return Pass("no quota can run out, in its cgroup or above", evidence)
-
-
-@rule("workload.cpu-quota")
-def cpu_quota(case: Case) -> Verdict:
-    return judge_each(case, _quota)

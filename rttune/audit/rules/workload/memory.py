@@ -1,12 +1,12 @@
 """Whether the workload's memory is locked, and whether its real-time threads still fault."""
 
-from rttune.audit.rule import Case, rule
+from rttune.audit.rule import Case
 from rttune.audit.rules.workload.judging import (
     Workload,
     files,
-    judge_each,
     label,
     process_label,
+    workload_rule,
 )
 from rttune.audit.verdicts import Fail, Impact, NotApplicable, Pass, Unknown, Verdict
 from rttune.facts.paging import locks_memory, mapped_bytes
@@ -15,7 +15,8 @@ from rttune.text import plural, some
 from rttune.units import format_size
 
 
-def _locked(case: Case, workload: Workload) -> Verdict:
+@workload_rule("workload.memory-locked")
+def memory_locked(case: Case, workload: Workload) -> Verdict:
     facts, processes = case.facts, workload.processes
     if not processes:
         return NotApplicable("a kernel thread has no memory of its own")
@@ -34,12 +35,8 @@ def _locked(case: Case, workload: Workload) -> Verdict:
     return (Fail if unlocked else Pass)(found, [f"/proc/{task.pid}/status" for task in shown[:10]])
 
 
-@rule("workload.memory-locked")
-def memory_locked(case: Case) -> Verdict:
-    return judge_each(case, _locked)
-
-
-def _faults(case: Case, workload: Workload) -> Verdict:
+@workload_rule("workload.page-faults")
+def page_faults(case: Case, workload: Workload) -> Verdict:
     threads = [task for task in workload.realtime if not task.kernel]
     if not threads:
         return NotApplicable("no user thread has a real-time policy")
@@ -63,8 +60,3 @@ def _faults(case: Case, workload: Workload) -> Verdict:
         return Unknown(f"{some(map(label, missed), 3)} did not last through the sample")
     found = f"no page fault in {plural(len(threads), 'real-time thread')} {during}"
     return Pass(found, files(threads, "stat"))
-
-
-@rule("workload.page-faults")
-def page_faults(case: Case) -> Verdict:
-    return judge_each(case, _faults)

@@ -2,9 +2,9 @@
 
 from itertools import permutations
 
-from rttune.audit.rule import Case, rule
+from rttune.audit.rule import Case
 from rttune.audit.rules.interrupts.threads import workload_irq_threads
-from rttune.audit.rules.workload.judging import Workload, files, judge_each, label, rank
+from rttune.audit.rules.workload.judging import Workload, files, label, rank, workload_rule
 from rttune.audit.rules.workload.placement import Remedy, how_to_start
 from rttune.audit.rules.workload.slices import is_partitioned
 from rttune.audit.verdicts import Fail, NotApplicable, Pass, Verdict
@@ -31,17 +31,13 @@ def _placed(case: Case, threads: list[Task]) -> str:
     return some((f"{label(task)} on {_cpus(case, task).named()}" for task in threads), 3)
 
 
-def _policy(case: Case, workload: Workload) -> Verdict:
+@workload_rule("workload.policy")
+def policy(case: Case, workload: Workload) -> Verdict:
     if realtime := workload.realtime:
         found = some((f"{label(task)} at {task.schedule}" for task in realtime), 3)
         return Pass(found, files(realtime, "stat"))
     names = some(map(label, workload.threads), 3)
     return Fail(f"{_NO_REALTIME_THREAD}: {names}", files(workload.threads, "stat"))
-
-
-@rule("workload.policy")
-def policy(case: Case) -> Verdict:
-    return judge_each(case, _policy)
 
 
 def _how_to_place(case: Case, workload: Workload, task: Task) -> Remedy:
@@ -90,7 +86,8 @@ def _crowding(case: Case, threads: list[Task]) -> Fail | None:
     return None
 
 
-def _realtime_cpus(case: Case, workload: Workload) -> Verdict:
+@workload_rule("workload.cpus")
+def realtime_cpus(case: Case, workload: Workload) -> Verdict:
     threads = workload.realtime or list(workload.threads)
     placed = [task for task in threads if is_pinned_inside(case, task)]
     # Without a policy to go by, any thread that is pinned there is taken for the one that counts.
@@ -110,11 +107,6 @@ def _realtime_cpus(case: Case, workload: Workload) -> Verdict:
     )
 
 
-@rule("workload.cpus")
-def realtime_cpus(case: Case) -> Verdict:
-    return judge_each(case, _realtime_cpus)
-
-
 def _has_no_other_cpu(case: Case, task: Task) -> bool:
     limit = cpuset_of(case.facts, task.pid)
     return limit is not None and limit[0].isdisjoint(case.cpus.housekeeping)
@@ -127,7 +119,8 @@ def _is_idle_main_thread(case: Case, task: Task) -> bool:
     return activity is not None and activity.cpu_share < _IDLE_SHARE
 
 
-def _other_threads(case: Case, workload: Workload) -> Verdict:
+@workload_rule("workload.other-threads")
+def other_threads(case: Case, workload: Workload) -> Verdict:
     if not workload.realtime:
         return NotApplicable(_NO_REALTIME_THREAD)
     where, isolated = case.cpus.realtime.named(), out_of_reach(case)
@@ -155,12 +148,8 @@ def _other_threads(case: Case, workload: Workload) -> Verdict:
     return Pass(found, files(there or workload.threads, "status"))
 
 
-@rule("workload.other-threads")
-def other_threads(case: Case) -> Verdict:
-    return judge_each(case, _other_threads)
-
-
-def _irq_priority(case: Case, workload: Workload) -> Verdict:
+@workload_rule("workload.irq-priority")
+def irq_priority(case: Case, workload: Workload) -> Verdict:
     handlers = workload_irq_threads(case)
     if isinstance(handlers, NotApplicable):
         return handlers
@@ -189,8 +178,3 @@ def _irq_priority(case: Case, workload: Workload) -> Verdict:
         impact=None if any(polls(case.facts, task) for task, _ in clashes) else "minor",
         manual=f"let 'rttune apply' raise the IRQ threads (irq.thread-priority){lower}",
     )
-
-
-@rule("workload.irq-priority")
-def irq_priority(case: Case) -> Verdict:
-    return judge_each(case, _irq_priority)
