@@ -42,13 +42,6 @@ def _locked(case: Case, domain: Domain) -> Iterator[Flaw]:
         )
 
 
-def _nodes(case: Case) -> dict[int, CpuSet]:
-    try:
-        return topology.numa_nodes(case.facts)
-    except NoEvidence:
-        return {}
-
-
 def _page_bytes(case: Case, stated: int | None) -> int | None:
     """None where the host's default size counts and cannot be read."""
     with suppress(NoEvidence):
@@ -100,9 +93,10 @@ def _pages(case: Case, domain: Domain) -> Iterator[Flaw]:
 
 
 def _binding(case: Case, domain: Domain) -> Iterator[Flaw]:
-    nodes, near = _nodes(case), home_nodes(case, domain)
+    near = home_nodes(case, domain)
     if not near:
         return
+    nodes = topology.numa_nodes(case.facts)
     for binding in dict.fromkeys(cell.binding for cell in domain.cells):
         named = binding.nodes if binding and binding.nodes else CpuSet()
         real = CpuSet(topology.real_node(case.facts, node) for node in named)
@@ -162,7 +156,9 @@ def _pool_verdict(
 ) -> Verdict:
     """The host's own check, as if the profile described this part of the domain."""
     profile = case.profile._replace(vm_name=domain.name)
-    cpus = case.cpus if node is None else case.cpus._replace(reserved=_nodes(case)[node])
+    cpus = case.cpus
+    if node is not None:
+        cpus = cpus._replace(reserved=topology.numa_nodes(case.facts)[node])
     return pool_covers(case._replace(profile=profile, cpus=cpus), size_bytes, page_bytes)
 
 

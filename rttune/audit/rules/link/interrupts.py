@@ -28,7 +28,7 @@ def card_irqs(case: Case, card: Nic) -> list[Irq]:
     return [irq for irq in everything if own_handlers(case.facts, card, irq)]
 
 
-def _without_irqs(case: Case, card: Nic) -> Verdict:
+def _without_irqs(card: Nic) -> Verdict:
     if card.bus == "usb":
         return NotApplicable(f"{card} has no IRQ but that of its USB controller")
     found = f"no IRQ of {card} is to be seen; most drivers have none while the interface is down"
@@ -37,7 +37,7 @@ def _without_irqs(case: Case, card: Nic) -> Verdict:
 
 def _own_irqs(case: Case, card: Nic) -> list[Irq] | Verdict:
     if not (found := card_irqs(case, card)):
-        return _without_irqs(case, card)
+        return _without_irqs(card)
     own = [irq for irq in found if realtime_cpus_for(case, irq)]
     return own or NotApplicable(f"{card} shares its IRQ, which stays on the housekeeping CPUs")
 
@@ -45,7 +45,7 @@ def _own_irqs(case: Case, card: Nic) -> list[Irq] | Verdict:
 @card_rule("link.shared-irq")
 def shared_irq(case: Case, card: Nic) -> Verdict:
     if not (found := card_irqs(case, card)):
-        return _without_irqs(case, card)
+        return _without_irqs(card)
     shared = [
         f"IRQ {irq.number} with {some(others, 3)}"
         for irq in found
