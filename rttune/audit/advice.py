@@ -16,9 +16,8 @@ def spare_ports(facts: Facts) -> list[Nic]:
 
 def better_profile(facts: Facts) -> tuple[str, str] | None:
     """A profile's name and the reason for it."""
-    with suppress(NoEvidence):
-        if qemu_pids(facts):
-            return None
+    if if_known(qemu_pids, facts):
+        return None
     with suppress(NoEvidence):
         if machine.is_virtual(facts):
             return "rt-guest", "this is a virtual machine"

@@ -12,7 +12,7 @@ from rttune.audit.profile import Profile, build_profile
 from rttune.audit.rule import Case
 from rttune.errors import RttuneError
 from rttune.facts import machine, topology
-from rttune.facts.base import Facts
+from rttune.facts.base import Facts, if_known
 from rttune.facts.cpuset import CpuSet, parse_list
 from rttune.host import observations
 from rttune.host.base import NoEvidence, NotCaptured
@@ -173,9 +173,8 @@ def locate_cores(facts: Facts, cpus: CpuPlan, earlier: Intent | None) -> dict[in
 
 def resolve_plan(facts: Facts, intent: Intent) -> CpuPlan | None:
     """The applied plan on today's CPU numbers; None if its cores are no longer all there."""
-    try:
-        online = topology.online(facts)
-    except NoEvidence:
+    online = if_known(topology.online, facts)
+    if online is None:
         return None
     now = _addresses(facts, online)
     stored_cores = set(intent.cores.values())

@@ -5,21 +5,19 @@ PIDs, counters, IRQ numbers and whatever else changes by itself are no part of i
 
 import re
 from collections.abc import Callable, Collection, Mapping
-from contextlib import suppress
 from functools import partial
 from typing import Any, NamedTuple
 
 from rttune.audit.knobs import setting_name
 from rttune.audit.results import Audit
 from rttune.facts import attributes, kernel, machine, topology
-from rttune.facts.base import Facts
+from rttune.facts.base import Facts, if_known
 from rttune.facts.cmdline import cmdline, parse_cmdline
 from rttune.facts.cpuinfo import processor
 from rttune.facts.network import network_drivers
 from rttune.facts.owners import tuned_profiles
 from rttune.facts.services import service
 from rttune.host.allowlist import is_wildcard
-from rttune.host.base import NoEvidence
 from rttune.host.redaction import REDACTED, public_line
 
 KERNEL, ARGUMENTS, DRIVERS = "kernel", "kernel arguments", "network drivers"
@@ -124,12 +122,8 @@ def configuration(audit: Audit) -> dict[str, str]:
             for name, path in setting_paths(audit).items()
         },
     }
-    found = {}
-    for name, read in readers.items():
-        with suppress(NoEvidence):
-            if (value := read()) is not None:
-                found[name] = str(value)
-    return found
+    values = {name: if_known(read) for name, read in readers.items()}
+    return {name: str(value) for name, value in values.items() if value is not None}
 
 
 def statuses(audit: Audit) -> dict[str, str]:

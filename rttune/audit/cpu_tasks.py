@@ -2,15 +2,14 @@
 
 from collections import Counter
 from collections.abc import Sequence
-from contextlib import suppress
 from typing import NamedTuple
 
 from rttune.audit.guests import judged_vm_threads
 from rttune.audit.rule import Case
 from rttune.audit.workload import is_named_workload, placed_on_purpose, serves_workload
+from rttune.facts.base import if_known
 from rttune.facts.cpuset import CpuSet
 from rttune.facts.tasks import Task, tasks
-from rttune.host.base import NoEvidence
 
 # "left in place": apply never moves it. "unmovable": the kernel refuses to.
 KINDS = ("workload", "VM", "left in place", "movable", "unmovable", "per-CPU kernel")
@@ -32,9 +31,8 @@ class Tenant(NamedTuple):
 
 
 def _kind(case: Case, task: Task, vm_threads: frozenset[int]) -> str:
-    with suppress(NoEvidence):
-        if is_named_workload(case, task):
-            return "workload"
+    if if_known(is_named_workload, case, task):
+        return "workload"
     if task.tid in vm_threads:
         return "workload" if case.profile.vm_name and case.profile.role == "kvm-host" else "VM"
     if task.bound:
@@ -51,9 +49,8 @@ def _rank(tenant: Tenant) -> tuple[int, ...]:
 
 def read_tenants(case: Case) -> list[Tenant]:
     """Every thread, ranked. Raises NoEvidence where the source shows none."""
-    threads, vm_threads = tasks(case.facts), frozenset[int]()
-    with suppress(NoEvidence):
-        vm_threads = judged_vm_threads(case)
+    threads = tasks(case.facts)
+    vm_threads = if_known(judged_vm_threads, case) or frozenset()
     return sorted((Tenant(task, _kind(case, task, vm_threads)) for task in threads), key=_rank)
 
 

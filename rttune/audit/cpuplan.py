@@ -7,7 +7,7 @@ from typing import NamedTuple
 from rttune.audit.profile import Profile
 from rttune.errors import RttuneError, did_you_mean
 from rttune.facts import isolation, load_balancing, partition, topology
-from rttune.facts.base import Facts
+from rttune.facts.base import Facts, if_known
 from rttune.facts.cpuset import CpuSet, parse_typed_list
 from rttune.facts.locality import device_node, network_interfaces
 from rttune.host.base import NoEvidence
@@ -143,16 +143,14 @@ def _propose(facts: Facts, profile: Profile) -> CpuSet:
     online = topology.online(facts)
     count = profile.cores or 1
     spare = [core for core in topology.cores(facts) if min(online) not in core]
-    types, nodes, where = [online], {0: online}, "one NUMA node"
-    with suppress(NoEvidence):
-        types = list(topology.core_types(facts).values())
-    with suppress(NoEvidence):
-        nodes = topology.numa_nodes(facts) or nodes
+    types = if_known(topology.core_types, facts) or {"one type": online}
+    nodes = if_known(topology.numa_nodes, facts) or {0: online}
+    where = "one NUMA node"
     if profile.near is not None and (near := _node_near(facts, profile.near)) in nodes:
         nodes, where = {near: nodes[near]}, f"the NUMA node of {profile.near}"
     groups = [
         [core for core in spare if core <= kind & nodes[node]]
-        for kind in types
+        for kind in types.values()
         for node in sorted(nodes, reverse=True)
     ]
     for group in groups:

@@ -1,14 +1,12 @@
 """Isolation by rttune's partition: what stands in its way, and where a thread inside belongs."""
 
-from contextlib import suppress
-
 from rttune.audit.rule import Case
 from rttune.facts import kernel, owners
+from rttune.facts.base import if_known
 from rttune.facts.cpuset import CpuSet
 from rttune.facts.isolation import CGROUP
 from rttune.facts.partition import claims, in_slice
 from rttune.facts.tasks import Task
-from rttune.host.base import NoEvidence
 
 _OR_BOOT = 'or set isolation = "boot" under [cpus] in the profile'
 
@@ -34,9 +32,8 @@ def obstacle(case: Case) -> tuple[str, str] | None:
     if _is_too_old(case):
         cause = f"Linux {kernel.release(facts).text} has no isolated partitions"
         return cause, f"install Linux 6.1 or newer, {_OR_BOOT}"
-    with suppress(NoEvidence):
-        if owner := owners.isolation_owner(facts):
-            return f"{owner} owns CPU isolation here", f"take that from {owner}, {_OR_BOOT}"
+    if owner := if_known(owners.isolation_owner, facts):
+        return f"{owner} owns CPU isolation here", f"take that from {owner}, {_OR_BOOT}"
     for name, cpus in claims(facts).items():
         if shared := cpus & case.cpus.partition:
             remedy = f"take {shared.named()} out of its cpuset.cpus or AllowedCPUs=, {_OR_BOOT}"

@@ -18,10 +18,11 @@ from rttune.audit.vcpu_allocation import (
     is_realtime_vcpu,
     other_users,
 )
+from rttune.facts.base import if_known
 from rttune.facts.cpuset import CpuSet
 from rttune.facts.libvirt.defined import defined_domains
 from rttune.facts.libvirt.domain import Domain, DomainThread
-from rttune.facts.qemu import Vm, running_vms, vcpu_index, vm_label, vm_name
+from rttune.facts.qemu import running_vms, vcpu_index, vm_label, vm_name
 from rttune.facts.tasks import Task
 from rttune.host.base import NoEvidence
 
@@ -86,9 +87,7 @@ def _absent(case: Case, vcpus: Sequence[MappedVcpu]) -> list[str]:
 
 def _running(case: Case) -> Iterator[MappedVm]:
     facts, profile, online = case.facts, case.profile, case.cpus.online
-    judged: Sequence[Vm] = ()
-    with suppress(NoEvidence):
-        judged = judged_vms(case)
+    judged = if_known(judged_vms, case) or ()
     realtime = judged if profile.role == "kvm-host" else ()
     names = {
         vcpu: f"vCPU {vcpu_index(vcpu)} of {vm_label(facts, vm)}"

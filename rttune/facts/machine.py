@@ -110,8 +110,7 @@ def execution(facts: Facts) -> Execution:
     """Whether a real processor runs this machine's instructions, as on metal or under KVM."""
     if not is_virtual(facts):
         return "hardware"
-    paths = [CLOCKSOURCES]
-    with suppress(NoEvidence):
-        paths += [f"{PTP}/{clock}/clock_name" for clock in facts.host.peek_dir(PTP)]
+    ptp_clocks = if_known(facts.host.peek_dir, PTP) or ()
+    paths = [CLOCKSOURCES, *(f"{PTP}/{clock}/clock_name" for clock in ptp_clocks)]
     clocks = " ".join(_optional(facts, path) or "" for path in paths)
     return guest_execution(_optional(facts, CPUINFO) or "", _board(facts), clocks)

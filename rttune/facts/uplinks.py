@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from typing import NamedTuple
 
-from rttune.facts.base import Facts, fact
+from rttune.facts.base import Facts, fact, if_known
 from rttune.facts.locality import NET
 from rttune.facts.network import IPV4_ROUTES, IPV6_ROUTES, default_route_interfaces
 from rttune.facts.nic import carriers_of
@@ -99,9 +99,8 @@ def _own_session(host: Host) -> Iterator[tuple[Address, Address]]:
             variables = host.read(f"/proc/{pid}/environ") or ""
             if found := re.search(r"(?:^|\0)SSH_CONNECTION=([^ %]+)\S* \d+ ([^ %]+)", variables):
                 yield _plain(ipaddress.ip_address(found[2])), _plain(ipaddress.ip_address(found[1]))
-        parent = None
-        with suppress(NoEvidence):
-            parent = re.search(r"^PPid:\t(\d+)", host.read(f"/proc/{pid}/status") or "", re.M)
+        status = if_known(host.read, f"/proc/{pid}/status") or ""
+        parent = re.search(r"^PPid:\t(\d+)", status, re.M)
         if parent is None:
             return
         pid = parent[1]

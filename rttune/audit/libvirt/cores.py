@@ -11,6 +11,7 @@ from rttune.audit.vcpu_allocation import (
     other_users,
     sole_realtime_cpu,
 )
+from rttune.facts.base import if_known
 from rttune.facts.cpuset import CpuSet
 from rttune.facts.libvirt.domain import Domain, DomainThread
 from rttune.facts.qemu import Vm, command, running_vms, vm_uuid
@@ -44,9 +45,9 @@ def _is_instance(case: Case, domain: Domain, vm: Vm) -> bool:
 
 
 def domain_cores(case: Case, domain: Domain) -> DomainCores:
-    facts, own = case.facts, []
-    with suppress(NoEvidence):
-        own = [vm for vm in running_vms(facts) if _is_instance(case, domain, vm)]
+    facts = case.facts
+    running = if_known(running_vms, facts) or ()
+    own = [vm for vm in running if _is_instance(case, domain, vm)]
     others = other_users(case, domain.name, own)
     # The guest that the profile names does not give way to a stopped one, such as its clone.
     taken = others.vms if domain.name == case.profile.vm_name else others.domains | others.vms

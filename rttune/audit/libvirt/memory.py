@@ -2,7 +2,6 @@
 
 from collections import Counter
 from collections.abc import Iterator
-from contextlib import suppress
 from dataclasses import replace
 
 from rttune.audit.libvirt.cores import home_nodes
@@ -12,9 +11,9 @@ from rttune.audit.rule import Case
 from rttune.audit.rules.memory.hugepages import guest_memory, pool_covers
 from rttune.audit.verdicts import Fail, NotApplicable, Pass, Verdict
 from rttune.facts import hugepages, topology
+from rttune.facts.base import if_known
 from rttune.facts.cpuset import CpuSet
 from rttune.facts.libvirt.domain import Cell, Domain
-from rttune.host.base import NoEvidence
 from rttune.units import format_size
 
 # mlockall() counts all of QEMU's address space, which is 0.5 to 1.1 GiB more than the guest's RAM.
@@ -44,9 +43,7 @@ def _locked(case: Case, domain: Domain) -> Iterator[Flaw]:
 
 def _page_bytes(case: Case, stated: int | None) -> int | None:
     """None where the host's default size counts and cannot be read."""
-    with suppress(NoEvidence):
-        return stated or hugepages.default_page_bytes(case.facts)
-    return None
+    return stated or if_known(hugepages.default_page_bytes, case.facts)
 
 
 def _page_size(size_bytes: int) -> Attributes:

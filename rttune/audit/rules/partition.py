@@ -1,14 +1,12 @@
 """Isolation by rttune's own cgroup v2 partition."""
 
-from contextlib import suppress
-
 from rttune.audit.changes import MakePartition
 from rttune.audit.partition import obstacle
 from rttune.audit.rule import Case, rule
 from rttune.audit.rules.boot import cpu_lists
 from rttune.audit.verdicts import Fail, NotApplicable, Pass, Verdict
+from rttune.facts.base import if_known
 from rttune.facts.partition import SLICE, STATE, OwnPartition, own_partition
-from rttune.host.base import NoEvidence
 from rttune.text import some
 
 _BOOT_ONLY = {
@@ -21,9 +19,9 @@ _BOOT_ONLY = {
 def _left_to_a_reboot(case: Case) -> list[str]:
     missing = []
     for name, judge in _BOOT_ONLY.items():
-        with suppress(NoEvidence):
-            if isinstance(verdict := judge(case), Fail) and verdict.changes:
-                missing.append(name)
+        verdict = if_known(judge, case)
+        if isinstance(verdict, Fail) and verdict.changes:
+            missing.append(name)
     return missing
 
 

@@ -8,7 +8,7 @@ from rttune.audit.cpu_map import CpuMap, cpu_map, describe_cluster, describe_pac
 from rttune.audit.cpu_tasks import Tenant, read_tenants, tally, tenants_of
 from rttune.audit.rule import Case
 from rttune.audit.views.terminal import describe_plan
-from rttune.host.base import NoEvidence
+from rttune.facts.base import if_known
 
 _LISTED_THREADS = 25
 _L2Group = list[list[int]]  # its cores, each as its CPUs
@@ -24,13 +24,6 @@ class CpuSection(NamedTuple):
     threads: Sequence[Tenant]
     thread_count: int
     thread_tally: str
-
-
-def _realtime_tenants(case: Case) -> list[Tenant]:
-    try:
-        return tenants_of(read_tenants(case), case.cpus.realtime)
-    except NoEvidence:
-        return []
 
 
 def cpu_section(case: Case) -> CpuSection | None:
@@ -53,7 +46,7 @@ def cpu_section(case: Case) -> CpuSection | None:
         )
         for package in machine.packages
     ]
-    tenants = _realtime_tenants(case)
+    tenants = tenants_of(if_known(read_tenants, case) or [], case.cpus.realtime)
     return CpuSection(
         machine,
         describe_plan(case.cpus),

@@ -10,6 +10,7 @@ from rttune.audit.rule import Case, rule
 from rttune.audit.rules.boot.misses import as_booted, needs_arguments, needs_kernel
 from rttune.audit.verdicts import Fail, NotApplicable, Pass, Verdict
 from rttune.facts import isolation, kernel, load_balancing, tick, topology
+from rttune.facts.base import if_known
 from rttune.facts.cmdline import CMDLINE, cmdline, housekeeping_setup, parse_boot_list
 from rttune.facts.cpuset import CpuSet, parse_mask
 from rttune.facts.irqs import DEFAULT_AFFINITY
@@ -237,10 +238,8 @@ def rcu_nocb_poll(case: Case) -> Verdict:
 
 
 def _default_mask_keeps_off(case: Case) -> bool:
-    with suppress(NoEvidence):
-        mask = case.facts.host.parse(DEFAULT_AFFINITY, parse_mask)
-        return bool(mask and mask.isdisjoint(case.cpus.realtime))
-    return False
+    mask = if_known(case.facts.host.parse, DEFAULT_AFFINITY, parse_mask)
+    return bool(mask and mask.isdisjoint(case.cpus.realtime))
 
 
 @rule("boot.irqaffinity")

@@ -1,16 +1,15 @@
 """Keeping the clocks of the real-time CPUs and of their cache still."""
 
 from collections.abc import Sequence
-from contextlib import suppress
 
 from rttune.audit.changes import Change, WriteValue, set_argument
 from rttune.audit.rule import Case, rule
 from rttune.audit.verdicts import Fail, NotApplicable, Pass, Verdict
 from rttune.facts import attributes, cpufreq, kernel, uncore
+from rttune.facts.base import if_known
 from rttune.facts.cpufreq import Policy
 from rttune.facts.cpuinfo import processor
 from rttune.facts.cpuset import CpuSet
-from rttune.host.base import NoEvidence
 from rttune.text import some
 
 _NO_DRIVER = "no cpufreq driver controls the real-time CPUs"
@@ -67,10 +66,8 @@ def _to_performance(case: Case, policy: Policy) -> list[Change]:
 
 
 def _kept_from_turbo(case: Case) -> bool:
-    with suppress(NoEvidence):
-        realtime = case.cpus.realtime
-        return bool(realtime) and realtime <= cpufreq.kept_from_turbo(case.facts)
-    return False
+    realtime = case.cpus.realtime
+    return bool(realtime) and realtime <= (if_known(cpufreq.kept_from_turbo, case.facts) or set())
 
 
 @rule("cpu.turbo")
@@ -108,10 +105,9 @@ def _picks_within_range(case: Case, policy: Policy) -> bool:
 
 
 def _turbo_is_off(case: Case) -> bool:
-    with suppress(NoEvidence):
-        switch = cpufreq.turbo(case.facts)
-        if switch is not None and not switch.enabled:
-            return True
+    switch = if_known(cpufreq.turbo, case.facts)
+    if switch is not None and not switch.enabled:
+        return True
     return _kept_from_turbo(case)
 
 

@@ -1,12 +1,12 @@
 """Keeping the real-time CPUs out of sleep that takes too long to leave."""
 
 from collections.abc import Sequence
-from contextlib import suppress
 
 from rttune.audit.changes import WriteValue
 from rttune.audit.rule import Case, rule
 from rttune.audit.verdicts import Fail, NotApplicable, Pass, Verdict
 from rttune.facts import cpuidle
+from rttune.facts.base import if_known
 from rttune.facts.cmdline import CMDLINE
 from rttune.facts.cpuidle import LATENCY_DEVICE, IdleState
 from rttune.facts.cpuset import CpuSet
@@ -32,10 +32,8 @@ def _global_limit_us(case: Case) -> int | None:
     try:
         return cpuidle.global_limit_us(case.facts)
     except NoEvidence:
-        tuned_runs = False
-        with suppress(NoEvidence):
-            tuned_runs = service(case.facts, "tuned.service").running
-        if not tuned_runs:
+        tuned = if_known(service, case.facts, "tuned.service")
+        if tuned is None or not tuned.running:
             return None
         remedy = "run as root" if case.facts.host.live else "take 'rttune snapshot' as root"
         raise NoEvidence(

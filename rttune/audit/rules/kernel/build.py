@@ -9,6 +9,7 @@ from rttune.audit.conditions import wanted_by_profile
 from rttune.audit.rule import Case, rule
 from rttune.audit.verdicts import Fail, Impact, Pass, Verdict
 from rttune.facts import attributes, isolation, kernel, kernel_features
+from rttune.facts.base import if_known
 from rttune.facts.cmdline import CMDLINE, cmdline
 from rttune.facts.kernel_features import TIMER_LIST
 from rttune.host.base import NoEvidence, NotCaptured
@@ -111,10 +112,8 @@ def debug_options(case: Case) -> Verdict:
 
 
 def _has_no_cpu_groups(case: Case) -> bool:
-    with suppress(NoEvidence):
-        controllers = case.facts.host.value(_SUBTREE_CONTROL)
-        return controllers is not None and "cpu" not in controllers.split()
-    return False
+    controllers = if_known(case.facts.host.value, _SUBTREE_CONTROL)
+    return controllers is not None and "cpu" not in controllers.split()
 
 
 def _group_scheduling_is_off(case: Case, config: kernel.Config) -> bool:

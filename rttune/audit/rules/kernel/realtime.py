@@ -84,11 +84,9 @@ def steps_by_hand(facts: Facts) -> str:
 
 
 def kernel_source(facts: Facts) -> KernelSource:
-    release, architecture = "", None
-    with suppress(NoEvidence):
-        release = kernel.release(facts).text
-    with suppress(NoEvidence):
-        architecture = _DEBIAN_ARCHITECTURES.get(processor(facts).architecture)
+    running, cpu = if_known(kernel.release, facts), if_known(processor, facts)
+    release = running.text if running else ""
+    architecture = _DEBIAN_ARCHITECTURES.get(cpu.architecture) if cpu else None
     ids = kernel_features.distribution_ids(facts)
     for name in ids:
         if name == "ubuntu":

@@ -8,7 +8,7 @@ from rttune.audit.knobs import judge_knob
 from rttune.audit.rule import Case, rule
 from rttune.audit.verdicts import Fail, NotApplicable, Pass, Verdict
 from rttune.facts import attributes, isolation, kernel
-from rttune.facts.base import Facts
+from rttune.facts.base import Facts, if_known
 from rttune.facts.tasks import tasks
 from rttune.host.base import NoEvidence, NotCaptured, Unreadable
 from rttune.text import plural, some
@@ -36,9 +36,8 @@ def damon(case: Case) -> Verdict:
             return Fail(f"DAMON runs {plural(threads, 'monitor')}", ["/proc"], manual=manual)
         return Pass("no DAMON monitor runs", ["/proc"])
     on = [name for name, enabled in states.items() if enabled]
-    others = 0
-    with suppress(NoEvidence):
-        others = max(0, _damon_threads(facts) - len(on))
+    threads = if_known(_damon_threads, facts) or 0
+    others = max(0, threads - len(on))
     if not on and not others:
         if set(states.values()) == {None}:
             return NotApplicable("this kernel has no DAMON module, and no monitor runs")

@@ -1,7 +1,6 @@
 """Kernel work that moves, merges or evicts the pages of a running program."""
 
 from collections.abc import Mapping
-from contextlib import suppress
 
 from rttune.audit.catalogue import Knob
 from rttune.audit.changes import Change, StopService, WriteValue
@@ -11,11 +10,11 @@ from rttune.audit.rule import Case, rule
 from rttune.audit.verdicts import Fail, NotApplicable, Pass, Verdict
 from rttune.audit.workload import is_named_workload, workload_names
 from rttune.facts import attributes, kernel, paging
-from rttune.facts.base import Facts
+from rttune.facts.base import Facts, if_known
 from rttune.facts.paging import SWAPS, THP
-from rttune.facts.services import Service, service
+from rttune.facts.services import service
 from rttune.facts.tasks import tasks
-from rttune.host.base import Malformed, NoEvidence, NotCaptured
+from rttune.host.base import Malformed, NotCaptured
 from rttune.text import plural, some
 
 KSM_RUN = "/sys/kernel/mm/ksm/run"
@@ -30,9 +29,7 @@ def _left_out_of_build(facts: Facts, option: str) -> bool:
     built = kernel.built_with(facts, option)
     if built is not None:
         return not built
-    with suppress(NoEvidence):
-        return kernel.is_preempt_rt(facts)
-    return False
+    return bool(if_known(kernel.is_preempt_rt, facts))
 
 
 @rule("mem.thp")
@@ -87,14 +84,6 @@ def _shared_memory_fixes(facts: Facts) -> dict[str, str]:
     return dict.fromkeys(paths, "never")
 
 
-def _ksmtuned(facts: Facts) -> Service | None:
-    """None where services cannot be seen: KSM's own files still tell whether it merges."""
-    try:
-        return service(facts, "ksmtuned.service")
-    except NoEvidence:
-        return None
-
-
 @rule("mem.ksm")
 def same_page_merging(case: Case) -> Verdict:
     try:
@@ -110,7 +99,8 @@ def same_page_merging(case: Case) -> Verdict:
     shared = attributes.integer(case.facts, KSM_SHARED)
     if shared is None or shared < 0:
         raise Malformed(KSM_SHARED, "it holds no count")
-    tuner = _ksmtuned(case.facts)
+    # Where services cannot be seen, KSM's own files still tell whether it merges.
+    tuner = if_known(service, case.facts, "ksmtuned.service")
     found = f"KSM is {'on' if run == 1 else 'off'}, with {plural(shared, 'shared page')}"
     changes: list[Change] = []
     by_hand = []

@@ -1,12 +1,10 @@
 """The ways in which the kernel takes CPU time away from real-time tasks."""
 
-from contextlib import suppress
-
 from rttune.audit.changes import WriteValue
 from rttune.audit.rule import Case, rule
 from rttune.audit.verdicts import Fail, NotApplicable, Pass, Unknown, Verdict
 from rttune.facts import attributes, kernel
-from rttune.facts.base import Facts
+from rttune.facts.base import Facts, if_known
 from rttune.facts.cpuset import CpuSet
 from rttune.host.base import Malformed, NoEvidence, NotCaptured
 from rttune.text import some
@@ -25,17 +23,9 @@ _EXT_LOADERS = tuple(
 
 def _has_fair_server_instead(facts: Facts) -> bool:
     """From 6.12 on, the code that throttles is built only with RT_GROUP_SCHED."""
-    with suppress(NoEvidence):
-        if kernel.release_at_least(facts, 6, 12):
-            return kernel.built_with(facts, "RT_GROUP_SCHED") is False
+    if if_known(kernel.release_at_least, facts, 6, 12):
+        return kernel.built_with(facts, "RT_GROUP_SCHED") is False
     return False
-
-
-def _throttling_consent(facts: Facts) -> tuple[str, ...]:
-    with suppress(NoEvidence):
-        if kernel.is_preempt_rt(facts):
-            return ()
-    return ("lockup",)
 
 
 @rule("sched.rt-throttling")
@@ -51,7 +41,8 @@ def rt_throttling(case: Case) -> Verdict:
         raise NoEvidence(RT_PERIOD, "does not exist")
     if not 0 <= runtime_us <= period_us or not period_us:
         raise Malformed(RT_RUNTIME, f"{runtime_us} does not fit a period of {period_us}")
-    changes, consent = [WriteValue(RT_RUNTIME, "-1")], _throttling_consent(facts)
+    changes = [WriteValue(RT_RUNTIME, "-1")]
+    consent = () if if_known(kernel.is_preempt_rt, facts) else ("lockup",)
     if runtime_us < period_us and _has_fair_server_instead(facts):
         found = (
             f"this kernel throttles no FIFO task, but a runtime of {runtime_us} us still limits "
