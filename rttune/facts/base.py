@@ -4,7 +4,7 @@ from collections.abc import Callable
 from functools import wraps
 from typing import Any, Concatenate, ParamSpec, TypeVar, cast
 
-from rttune.host.base import Host, NoEvidence
+from rttune.host.base import Host, NoEvidence, NotCaptured
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -49,4 +49,12 @@ def if_known(read: Callable[P, T | None], *args: P.args, **kwargs: P.kwargs) -> 
     try:
         return read(*args, **kwargs)
     except NoEvidence:
+        return None
+
+
+def if_captured(read: Callable[P, T | None], *args: P.args, **kwargs: P.kwargs) -> T | None:
+    """Like ``if_known``, but only for a gap in a dump. Unreadable and malformed still raise."""
+    try:
+        return read(*args, **kwargs)
+    except NotCaptured:
         return None

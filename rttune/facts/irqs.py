@@ -8,7 +8,7 @@ from fnmatch import fnmatchcase
 from functools import lru_cache
 from typing import Literal, NamedTuple
 
-from rttune.facts.base import Facts, fact
+from rttune.facts.base import Facts, fact, if_captured
 from rttune.facts.cpuset import CpuSet, parse_list, parse_mask
 from rttune.facts.interrupts import InterruptRow, Interrupts, interrupts
 from rttune.facts.tasks import Task, tasks
@@ -113,8 +113,7 @@ def _affinity(host: Host, list_path: str) -> CpuSet | None:
 def _with_affinity(host: Host, irq: Irq) -> Irq:
     allowed = effective = None
     try:
-        with suppress(NotCaptured):
-            effective = _affinity(host, irq.effective_path) or None
+        effective = if_captured(_affinity, host, irq.effective_path) or None
         allowed = _affinity(host, irq.allowed_path)
         if allowed is not None and not allowed:
             raise Malformed(irq.allowed_path, "it names no CPU")

@@ -2,10 +2,10 @@
 
 from typing import NamedTuple
 
-from rttune.facts.base import Facts, fact, if_known
+from rttune.facts.base import Facts, fact, if_captured, if_known
 from rttune.facts.machine import in_container
 from rttune.facts.tasks import Task, processes_named
-from rttune.host.base import NoEvidence, NotCaptured, parsed
+from rttune.host.base import NoEvidence, parsed
 from rttune.host.observations import UNITS
 
 DISPLAY_MANAGER = "display-manager.service"
@@ -59,10 +59,7 @@ def units(facts: Facts) -> dict[str, Unit]:
     """The watched units; none without systemd, or in somebody else's dump."""
     if in_container(facts):
         raise NoEvidence("/proc", "hides the host's services from this container")
-    try:
-        text = facts.host.observe(UNITS)
-    except NotCaptured:
-        return {}
+    text = if_captured(facts.host.observe, UNITS)
     return {} if text is None else parsed(UNITS, text, parse_units)
 
 

@@ -2,12 +2,11 @@
 
 import re
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import suppress
 from fnmatch import fnmatchcase
 from itertools import takewhile
 from typing import NamedTuple
 
-from rttune.facts.base import Facts, fact
+from rttune.facts.base import Facts, fact, if_captured
 from rttune.facts.tasks import cgroups
 from rttune.host.allowlist import is_wildcard
 from rttune.host.base import NotCaptured
@@ -141,9 +140,7 @@ def slices_of(unit: UnitFiles) -> list[str]:
 
 def slice_files(facts: Facts, name: str) -> UnitFiles | None:
     """A snapshot holds all slices of its services, but redaction may make up further parents."""
-    with suppress(NotCaptured):
-        return unit_files(facts, name)
-    return None
+    return if_captured(unit_files, facts, name)
 
 
 def own_settings(facts: Facts, unit: str) -> list[Assignment]:

@@ -4,9 +4,9 @@ from contextlib import suppress
 from typing import TYPE_CHECKING
 
 from rttune.errors import RttuneError
-from rttune.facts.base import Facts, fact
+from rttune.facts.base import Facts, fact, if_captured
 from rttune.host import observations
-from rttune.host.base import Malformed, NotCaptured
+from rttune.host.base import Malformed
 
 if TYPE_CHECKING:
     from rttune.facts.libvirt.domain import Domain
@@ -15,10 +15,7 @@ if TYPE_CHECKING:
 @fact
 def definitions(facts: Facts) -> dict[str, bytes]:
     """An excerpt of each domain's XML, by name. A dump that has none shows no domain."""
-    try:
-        text = facts.host.observe(observations.DOMAINS)
-    except NotCaptured:
-        return {}
+    text = if_captured(facts.host.observe, observations.DOMAINS)
     if not text:
         return {}
     from rttune.facts.libvirt.parsing import parse_document

@@ -9,7 +9,7 @@ from rttune.audit.conditions import wanted_by_profile
 from rttune.audit.rule import Case, rule
 from rttune.audit.verdicts import Fail, Impact, Pass, Verdict
 from rttune.facts import attributes, isolation, kernel, kernel_features
-from rttune.facts.base import if_known
+from rttune.facts.base import if_captured, if_known
 from rttune.facts.cmdline import CMDLINE, cmdline
 from rttune.facts.kernel_features import TIMER_LIST
 from rttune.host.base import NoEvidence, NotCaptured
@@ -130,9 +130,7 @@ def rt_group_sched(case: Case) -> Verdict:
     facts = case.facts
     if kernel.built_with(facts, "RT_GROUP_SCHED") is False:
         return Pass("built without CONFIG_RT_GROUP_SCHED", [kernel.config(facts).path])
-    runtime_us = None
-    with suppress(NotCaptured):
-        runtime_us = attributes.integer(facts, RT_RUNTIME)
+    runtime_us = if_captured(attributes.integer, facts, RT_RUNTIME)
     if runtime_us == -1:
         return Pass("sched_rt_runtime_us = -1, so no cgroup needs a budget", [RT_RUNTIME])
     config = kernel.config(facts)

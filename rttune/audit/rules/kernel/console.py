@@ -1,13 +1,11 @@
 """Consoles that make a CPU print with its interrupts off."""
 
-from contextlib import suppress
-
 from rttune.audit.changes import WriteValue
 from rttune.audit.rule import Case, rule
 from rttune.audit.verdicts import Fail, NotApplicable, Pass, Verdict
 from rttune.facts import attributes, kernel
+from rttune.facts.base import if_captured
 from rttune.facts.consoles import CONSOLES, IGNORE_LOGLEVEL, PRINTK, consoles, log_levels
-from rttune.host.base import NotCaptured
 from rttune.text import some
 
 _ERRORS_ONLY = 4
@@ -23,9 +21,7 @@ def console(case: Case) -> Verdict:
     levels = log_levels(facts)
     if levels is None:
         return NotApplicable("this kernel is built without PRINTK")
-    prints_all = False
-    with suppress(NotCaptured):
-        prints_all = bool(attributes.boolean(facts, IGNORE_LOGLEVEL))
+    prints_all = if_captured(attributes.boolean, facts, IGNORE_LOGLEVEL)
     if levels[0] <= _ERRORS_ONLY and not prints_all:
         return Pass(f"log level {levels[0]}: nothing milder than an error is printed", [PRINTK])
     early = any(one.boot for one in consoles(facts))

@@ -7,6 +7,7 @@ from rttune.audit.guests import judged_vms
 from rttune.audit.rule import Case, rule
 from rttune.audit.verdicts import Fail, NotApplicable, Pass, Unknown, Verdict
 from rttune.facts import attributes, kernel, kvm, machine
+from rttune.facts.base import if_captured
 from rttune.facts.cmdline import cmdline
 from rttune.facts.cpuinfo import CPUINFO, processor
 from rttune.facts.kvm import parameter_path
@@ -30,10 +31,8 @@ def _absent(name: str) -> Verdict:
 
 def _set_at_boot(case: Case, name: str, value: str, found: str) -> Verdict:
     argument, evidence = f"{name}={value}", [parameter_path(name)]
-    try:
-        given = cmdline(case.facts).last(name)
-    except NotCaptured:
-        given = None
+    line = if_captured(cmdline, case.facts)
+    given = line.last(name) if line else None
     if given is not None and attributes.same_value(given, value):
         manual = f"the boot already asks for {argument}; see why it is refused: dmesg | grep -i kvm"
         return Fail(found, evidence, manual=manual)

@@ -9,6 +9,7 @@ from rttune.audit.guests import judged_vms, throwaway_guest_bytes
 from rttune.audit.rule import Case, rule
 from rttune.audit.verdicts import Fail, NotApplicable, Pass, Verdict
 from rttune.facts import hugepages, kernel, topology
+from rttune.facts.base import if_captured
 from rttune.facts.cmdline import cmdline
 from rttune.facts.hugepages import Pool
 from rttune.facts.libvirt.defined import defined_domains
@@ -34,10 +35,7 @@ class _Demand(NamedTuple):
 
 
 def _place(case: Case) -> _Place:
-    try:
-        nodes = topology.numa_nodes(case.facts)
-    except NotCaptured:
-        nodes = {}
+    nodes = if_captured(topology.numa_nodes, case.facts) or {}
     node = max(nodes, key=lambda number: len(nodes[number] & case.cpus.realtime), default=None)
     pools = hugepages.node_pools(case.facts, node, only_node=len(nodes) < 2)
     return _Place(node if len(nodes) > 1 else None, pools)
