@@ -78,11 +78,6 @@ def cpu_mask(facts: Facts, path: str) -> CpuSet | None:
     return facts.host.parse(path, parse_mask)
 
 
-def present(facts: Facts, path: str) -> bool:
-    """Whether the source holds this file: for choosing between two forms of one setting."""
-    return facts.host.exists(path)
-
-
 def writable(facts: Facts, path: str) -> bool:
     """Whether the file's mode lets root write it."""
     return bool((facts.host.mode(path) or 0) & 0o200)

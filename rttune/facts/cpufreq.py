@@ -84,7 +84,7 @@ def energy_preference(facts: Facts, policy: Policy) -> str | None:
 
 
 def turbo(facts: Facts) -> Turbo | None:
-    if attributes.present(facts, NO_TURBO):
+    if facts.host.exists(NO_TURBO):
         return Turbo(NO_TURBO, not attributes.boolean(facts, NO_TURBO), "1")
     boost = attributes.boolean(facts, BOOST)
     return None if boost is None else Turbo(BOOST, boost, "0")

@@ -51,4 +51,4 @@ def avic_loses_wake_ups(facts: Facts) -> bool:
     if not family or family[1] not in _ZEN_1_AND_2:
         return False
     ipis = parameter_path("kvm_amd.enable_ipiv")
-    return not attributes.present(facts, ipis) or bool(attributes.boolean(facts, ipis))
+    return not facts.host.exists(ipis) or bool(attributes.boolean(facts, ipis))

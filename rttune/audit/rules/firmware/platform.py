@@ -53,7 +53,7 @@ def mce_poll(case: Case) -> Verdict:
         return NotApplicable("this kernel does not handle machine checks here")
     if interval_s == 0:
         return Pass("check_interval = 0: no polling", [interval])
-    if attributes.present(case.facts, ignore) and attributes.boolean(case.facts, ignore):
+    if case.facts.host.exists(ignore) and attributes.boolean(case.facts, ignore):
         return Pass("ignore_ce = 1: no polling", [ignore])
     found = f"every CPU polls for corrected errors every {interval_s} s"
     return Fail(found, [interval], changes=[WriteValue(interval, "0")])

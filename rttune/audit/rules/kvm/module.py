@@ -79,7 +79,7 @@ def available(case: Case) -> Verdict:
 def lapic_timer_advance(case: Case) -> Verdict:
     want = int(case.profile.want("kvm.lapic-timer-advance") or _ADAPTIVE)
     path = parameter_path("kvm.lapic_timer_advance_ns")
-    if attributes.present(case.facts, path):
+    if case.facts.host.exists(path):
         advance_ns = attributes.integer(case.facts, path)
         found = f"lapic_timer_advance_ns = {advance_ns}"
         wanted = f"lapic_timer_advance_ns = {want}"
@@ -120,15 +120,14 @@ def periodic_timers(case: Case) -> Verdict:
 def nx_huge_pages(case: Case) -> Verdict:
     facts, path = case.facts, parameter_path("kvm.nx_huge_pages")
     immune = (
-        attributes.present(facts, _MULTIHIT)
-        and attributes.attribute(facts, _MULTIHIT) == "Not affected"
+        facts.host.exists(_MULTIHIT) and attributes.attribute(facts, _MULTIHIT) == "Not affected"
     )
-    value = attributes.word(facts, path) if attributes.present(facts, path) or not immune else None
+    value = attributes.word(facts, path) if facts.host.exists(path) or not immune else None
     if value not in ("Y", "N", "never", None):
         raise Malformed(path, f"'{value}' is not Y, N or never")
     if value == "Y":
         ratio = parameter_path("kvm.nx_huge_pages_recovery_ratio")
-        if attributes.present(facts, ratio):
+        if facts.host.exists(ratio):
             recovers = attributes.integer(facts, ratio) != 0
         else:
             recovers = not kernel.is_preempt_rt(facts)
@@ -186,7 +185,7 @@ def halt_poll(case: Case) -> Verdict:
         found += f", which ends before a period of {case.profile.period_us:g} us does"
     # Each vCPU starts with no polling, and gets some only by growth.
     polls = want is None or int(want) > 0
-    if polls and attributes.present(facts, growth) and attributes.integer(facts, growth) == 0:
+    if polls and facts.host.exists(growth) and attributes.integer(facts, growth) == 0:
         found += "; halt_poll_ns_grow = 0, so no vCPU starts to poll"
         changes.append(WriteValue(growth, "2"))
     if not changes:

@@ -77,7 +77,7 @@ def _judge_server(case: Case, server: str, clients: str) -> Verdict:
     realtime, runtimes_ns = case.cpus.realtime, _runtimes_ns(case, server)
     paths = _runtime_files(server, realtime)
     if not runtimes_ns:
-        if attributes.present(case.facts, SCHED_DEBUG):
+        if case.facts.host.exists(SCHED_DEBUG):
             return NotApplicable(f"this kernel has no {SCHED_DEBUG}/{server}")
         return Unknown(f"{SCHED_DEBUG} is not there; mount debugfs", [SCHED_DEBUG])
     served = sorted(cpu for cpu, runtime in runtimes_ns.items() if runtime)

@@ -76,7 +76,7 @@ def rcu_normal(case: Case) -> Verdict:
         return judge_knob(Knob(RCU_NORMAL, "1"), case.facts)
     except NotCaptured:
         # A dump may have only the read-only view of the same variable.
-        if not attributes.present(case.facts, RCU_NORMAL_PARAMETER):
+        if not case.facts.host.exists(RCU_NORMAL_PARAMETER):
             raise
     value = attributes.integer(case.facts, RCU_NORMAL_PARAMETER)
     found, evidence = f"rcu_normal = {value}", [RCU_NORMAL_PARAMETER]
