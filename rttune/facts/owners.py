@@ -4,7 +4,8 @@ import re
 from typing import NamedTuple
 
 from rttune.facts.base import Facts, fact
-from rttune.facts.cpuset import CpuSet, parse_list
+from rttune.facts.cpuset import parse_list
+from rttune.facts.isolation import Isolated
 from rttune.facts.services import service
 from rttune.host.base import NoEvidence
 
@@ -24,11 +25,6 @@ class _Loaded(NamedTuple):
     name: str
     path: str | None = None  # None for a packaged profile
     variables: str = ""
-
-
-class TunedCores(NamedTuple):
-    cpus: CpuSet
-    path: str
 
 
 def _parse_profiles(text: str) -> tuple[str, ...]:
@@ -102,7 +98,7 @@ def tuned_cores_file(facts: Facts, profile: str) -> str:
     return f"/etc/tuned/{profile}-variables.conf"
 
 
-def tuned_cores(facts: Facts, profile: str) -> TunedCores | None:
+def tuned_cores(facts: Facts, profile: str) -> Isolated | None:
     """A profile's ``isolated_cores``; None where it is unset, or left for tuned to compute."""
     path = tuned_cores_file(facts, profile)
     text = next((one.variables for one in _loaded_profiles(facts) if one.path == path), None)
@@ -113,7 +109,7 @@ def tuned_cores(facts: Facts, profile: str) -> TunedCores | None:
         cpus = parse_list(values[-1].strip().strip("\"'")) if values else None
     except ValueError:
         return None
-    return TunedCores(cpus, path) if cpus else None
+    return Isolated(cpus, path) if cpus else None
 
 
 def _tuned_isolates(facts: Facts) -> bool:

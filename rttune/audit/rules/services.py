@@ -9,7 +9,7 @@ from rttune.facts import irqbalance, isolation, owners
 from rttune.facts.base import Facts
 from rttune.facts.locality import network_interfaces
 from rttune.facts.network import IPV4_ROUTES, wireless_interfaces, wireless_uplinks
-from rttune.facts.owners import TUNED_PROFILE, TunedCores
+from rttune.facts.owners import TUNED_PROFILE
 from rttune.facts.services import DISPLAY_MANAGER, Service, default_target, service
 from rttune.host.base import NoEvidence
 from rttune.text import some
@@ -55,11 +55,11 @@ def irq_balancer(case: Case) -> Verdict:
     return _stop(found, [daemon], ban.paths)
 
 
-def _isolated_at_boot(facts: Facts) -> TunedCores | None:
+def _isolated_at_boot(facts: Facts) -> isolation.Isolated | None:
     """tuned's profiles put the cores that they computed on the kernel command line."""
     isolated, tickless = isolation.domain_isolated(facts), isolation.nohz_full(facts)
     source = isolated if isolated.cpus else tickless
-    return TunedCores(source.cpus, source.path) if source.cpus else None
+    return source if source.cpus else None
 
 
 @rule("svc.tuned")
