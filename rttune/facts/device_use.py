@@ -1,34 +1,23 @@
 """Which PCI functions the host cannot do without: those under its networks and its disks."""
 
 import re
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 
 from rttune.facts.base import Facts, fact
-from rttune.facts.locality import NET, pci_addresses_behind
+from rttune.facts.locality import NET, pci_addresses_behind, with_lower
 from rttune.facts.network import IPV4_ROUTES, IPV6_ROUTES, default_route_interfaces
+from rttune.facts.nic import lower_interfaces, neighbours
 from rttune.host.redaction import SYSTEM_MOUNT
 
 BLOCK = "/sys/class/block"
 
 
-def _with_lower(name: str, lower: Callable[[str], list[str]]) -> list[str]:
-    stack = [name]
-    for member in stack:
-        stack += [other for other in lower(member) if other not in stack]
-    return stack
-
-
 def _functions_under(facts: Facts, interfaces: Iterable[str]) -> dict[str, str]:
     """Each function that carries one of the interfaces, through bridges, bonds and VLANs too."""
-
-    def lower(name: str) -> list[str]:
-        entries = facts.host.peek_dir(f"{NET}/{name}")
-        return [entry.removeprefix("lower_") for entry in entries if entry.startswith("lower_")]
-
     return {
         address: interface
         for interface in interfaces
-        for member in _with_lower(interface, lower)
+        for member in (interface, *lower_interfaces(facts, interface))
         for address in pci_addresses_behind(facts, f"{NET}/{member}")
     }
 
@@ -50,12 +39,9 @@ def configured_functions(facts: Facts) -> dict[str, str]:
     routed |= {
         row[-1] for row in _rows(facts, IPV6_ROUTES) if not row[0].startswith(("fe80", "ff"))
     }
-
-    def is_member(name: str) -> bool:
-        return any(entry.startswith("upper_") for entry in facts.host.peek_dir(f"{NET}/{name}"))
-
     names = facts.host.peek_dir(NET)
-    return _functions_under(facts, (name for name in names if name in routed or is_member(name)))
+    in_use = (name for name in names if name in routed or neighbours(facts, name, "upper_"))
+    return _functions_under(facts, in_use)
 
 
 @fact
@@ -87,7 +73,7 @@ def _block_name(facts: Facts, source: str) -> str | None:
 
 def _functions_below(facts: Facts, name: str) -> list[str]:
     """Through partitions, LVM and RAID."""
-    disks = _with_lower(name, lambda upper: _lower_disks(facts, upper))
+    disks = with_lower(name, lambda upper: _lower_disks(facts, upper))
     return [address for disk in disks for address in pci_addresses_behind(facts, f"{BLOCK}/{disk}")]
 
 

@@ -1,6 +1,7 @@
 """Where a device sits: its PCI function and its NUMA node."""
 
 import re
+from collections.abc import Callable
 from contextlib import suppress
 
 from rttune.facts.attributes import parse_integer
@@ -20,6 +21,14 @@ def network_interfaces(facts: Facts) -> list[str]:
 def pci_addresses_behind(facts: Facts, link: str) -> list[str]:
     """The PCI functions on the way to a class device such as /sys/class/net/eth0, nearest last."""
     return re.findall(PCI_ADDRESS, facts.host.readlink(link) or "")
+
+
+def with_lower(name: str, lower: Callable[[str], list[str]]) -> list[str]:
+    """A stacked device, then all that lie under it, however deep."""
+    stack = [name]
+    for member in stack:
+        stack += [other for other in lower(member) if other not in stack]
+    return stack
 
 
 def device_node(facts: Facts, device: str) -> int | None:

@@ -6,7 +6,7 @@ from typing import Literal, NamedTuple
 from rttune.facts import iommu
 from rttune.facts.base import Facts, fact
 from rttune.facts.irqs import Irq, handler_matches
-from rttune.facts.locality import NET, PCI_ADDRESS, PCI_DEVICES, network_interfaces
+from rttune.facts.locality import NET, PCI_ADDRESS, PCI_DEVICES, network_interfaces, with_lower
 from rttune.facts.network import default_route_interfaces, wireless_interfaces
 from rttune.facts.tasks import Task
 
@@ -62,24 +62,21 @@ def wired_cards(facts: Facts) -> list[Nic]:
     return [card for card in found if card and card.bus != "virtual" and card.name not in wireless]
 
 
-def _neighbours(facts: Facts, interface: str, side: str) -> list[str]:
+def neighbours(facts: Facts, interface: str, side: Literal["lower_", "upper_"]) -> list[str]:
     entries = facts.host.peek_dir(f"{NET}/{interface}")
     return [entry.removeprefix(side) for entry in entries if entry.startswith(side)]
 
 
 def lower_interfaces(facts: Facts, interface: str) -> list[str]:
     """All that lie under a bridge, a bond or a VLAN, however deep."""
-    stack = [interface]
-    for member in stack:
-        stack += [name for name in _neighbours(facts, member, "lower_") if name not in stack]
-    return stack[1:]
+    return with_lower(interface, lambda upper: neighbours(facts, upper, "lower_"))[1:]
 
 
 def carriers_of(facts: Facts, interface: str) -> list[str]:
     """An interface and all that its frames may pass through."""
     carriers = [interface, *lower_interfaces(facts, interface)]
     # Open vSwitch hangs all ports under one device, and does not show which bridge has them.
-    if any(_OPEN_VSWITCH in _neighbours(facts, name, "upper_") for name in carriers):
+    if any(_OPEN_VSWITCH in neighbours(facts, name, "upper_") for name in carriers):
         carriers += lower_interfaces(facts, _OPEN_VSWITCH)
     return carriers
 
