@@ -1,15 +1,14 @@
 """The machine's packages, caches and cores, and what is wrong with a choice of them."""
 
-from collections.abc import Callable
-from typing import Literal, NamedTuple, TypeVar
+from typing import Literal, NamedTuple
 
 from rttune.audit.cpuplan import CpuPlan
+from rttune.audit.grouping import grouped
 from rttune.facts import topology
 from rttune.facts.base import Facts, if_known
 from rttune.facts.cpuset import CpuSet
 from rttune.text import plural, some
 
-T = TypeVar("T")
 _LONGEST_LIST = 20
 # A sibling keeps house on a core that has a real-time thread.
 CpuRole = Literal["real-time", "sibling", "housekeeping", "offline"]
@@ -62,13 +61,6 @@ class Problem(NamedTuple):
     blocking: bool = False
 
 
-def _grouped(cores: list[Core], key: Callable[[Core], T]) -> dict[T, list[Core]]:
-    groups: dict[T, list[Core]] = {}
-    for core in cores:
-        groups.setdefault(key(core), []).append(core)
-    return groups
-
-
 def _read_core(facts: Facts, threads: CpuSet) -> Core:
     first = min(threads)
     address = if_known(topology.core_address, facts, first)
@@ -87,8 +79,8 @@ def _read_core(facts: Facts, threads: CpuSet) -> Core:
 
 def _clusters(cores: list[Core]) -> tuple[Cluster, ...]:
     return tuple(
-        Cluster(*common, tuple(map(tuple, _grouped(alike, lambda c: c.l2 or c.threads).values())))
-        for common, alike in _grouped(cores, lambda c: (c.node, c.type, c.l3)).items()
+        Cluster(*common, tuple(map(tuple, grouped(alike, lambda c: c.l2 or c.threads).values())))
+        for common, alike in grouped(cores, lambda c: (c.node, c.type, c.l3)).items()
     )
 
 
@@ -99,7 +91,7 @@ def cpu_map(facts: Facts, plan: CpuPlan) -> CpuMap:
     cores = [_read_core(facts, threads) for threads in topology.cores(facts)]
     packages = tuple(
         Package(number, _clusters(members))
-        for number, members in _grouped(cores, lambda core: core.package).items()
+        for number, members in grouped(cores, lambda core: core.package).items()
     )
     offline = (if_known(topology.present, facts) or plan.online) - plan.online
     roles: dict[int, CpuRole] = dict.fromkeys(sorted(plan.online | offline), "offline")

@@ -1,9 +1,8 @@
 """Where a domain's threads run, and at which priority."""
 
-from collections import defaultdict
-from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
-from typing import TypeVar
+from collections.abc import Iterable, Iterator, Sequence
 
+from rttune.audit.grouping import grouped
 from rttune.audit.libvirt.cores import DomainCores, domain_cores, is_realtime, runs_on
 from rttune.audit.libvirt.edits import Add, Alter, Drop, Edit, PutText, Unschedule
 from rttune.audit.libvirt.flaws import DomainRule, Flaw
@@ -22,7 +21,6 @@ from rttune.facts.partition import LIBVIRT_PARTITION, SLICE
 from rttune.facts.topology import present
 from rttune.text import plural, some
 
-K = TypeVar("K", bound=Hashable)
 _PARTITION = "resource/partition"
 _NOUNS = {"vcpu": "vCPU", "iothread": "I/O thread"}
 
@@ -31,17 +29,8 @@ def _ids(threads: Iterable[DomainThread]) -> CpuSet:
     return CpuSet(thread.id for thread in threads if thread.id is not None)
 
 
-def _grouped(
-    threads: Iterable[DomainThread], key: Callable[[DomainThread], K]
-) -> dict[K, list[DomainThread]]:
-    groups = defaultdict(list)
-    for thread in threads:
-        groups[key(thread)].append(thread)
-    return groups
-
-
 def _by_kind(threads: Iterable[DomainThread]) -> dict[str, list[DomainThread]]:
-    return _grouped(threads, lambda thread: thread.kind)
+    return grouped(threads, lambda thread: thread.kind)
 
 
 def named(threads: Iterable[DomainThread]) -> str:
@@ -100,7 +89,7 @@ def _misplaced(
             return "unpinned"
         return "missing" if not thread.cpus <= case.cpus.online else "elsewhere"
 
-    for kind, same in _grouped(threads, trouble).items():
+    for kind, same in grouped(threads, trouble).items():
         masks = {thread.cpus for thread in same if thread.cpus}
         cpus, who = CpuSet(cpu for mask in masks for cpu in mask), named(same)
         are = "are" if len(same) > 1 else "is"
@@ -117,7 +106,7 @@ def _misplaced(
 def _clashes(vcpus: Sequence[DomainThread], allocation: Allocation[DomainThread]) -> Iterator[Flaw]:
     """Two vCPUs on one CPU come first, wherever that CPU is: it is most often a typing slip."""
     alone = (vcpu for vcpu in vcpus if vcpu.cpus and len(vcpu.cpus) == 1)
-    for cpus, same in _grouped(alone, lambda vcpu: vcpu.cpus).items():
+    for cpus, same in grouped(alone, lambda vcpu: vcpu.cpus).items():
         if cpus and len(same) > 1:
             who = f"vCPUs {same[0].id} and {same[1].id}" if len(same) == 2 else named(same)
             yield Flaw(f"{who} share {cpus.named()}", [vcpu.pin for vcpu in same])
@@ -229,7 +218,7 @@ def _priority(case: Case, domain: Domain) -> Iterator[Flaw]:
         if is_realtime(case, vcpu)
         if vcpu.priority is None or (vcpu in fit and not 0 < vcpu.priority < IRQ_THREAD_PRIORITY)
     ]
-    for policy, same in _grouped(wrong, _policy).items():
+    for policy, same in grouped(wrong, _policy).items():
         verb = "have" if len(same) > 1 else "has"
         yield Flaw(f"{named(same)} {verb} {policy}", [vcpu.sched for vcpu in same])
     if ready := _ids(vcpu for vcpu in wrong if vcpu in fit):

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+from rttune.audit.grouping import grouped
 from rttune.audit.results import Result
 from rttune.audit.vm_map import MappedVcpu, MappedVm, VmMap
 from rttune.facts.cpuset import CpuSet
@@ -44,11 +45,9 @@ def _named(vcpus: Sequence[MappedVcpu]) -> str:
 
 
 def _placements(vm: MappedVm) -> list[str]:
-    groups: dict[tuple[str, bool], list[MappedVcpu]] = {}
-    for vcpu in sorted(vm.vcpus, key=lambda vcpu: vcpu.kind != "real-time"):
-        groups.setdefault((vcpu.kind, vcpu.pinned), []).append(vcpu)
+    vcpus = sorted(vm.vcpus, key=lambda vcpu: vcpu.kind != "real-time")
     parts = []
-    for (_, pinned), alike in groups.items():
+    for (_, pinned), alike in grouped(vcpus, lambda vcpu: (vcpu.kind, vcpu.pinned)).items():
         where = _where(CpuSet(cpu for vcpu in alike for cpu in vcpu.cpus))
         parts.append(f"{_named(alike)} {'on' if pinned else 'unpinned within'} {where}")
     return [*(parts or [_UNNAMED]), f"emulator threads on {_where(vm.emulator)}"]
