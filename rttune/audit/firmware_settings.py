@@ -64,7 +64,7 @@ def reason_not_to_read(case: Case, tolerated_vm: str | None = None) -> str:
         found = _would_stall(case._replace(facts=Facts(host)), tolerated_vm)
     except NoEvidence as error:
         return f"a read may stall a workload, and {error}"
-    names = some((f"{task.process_name} ({task.pid})" for task in found), 2)
+    names = some((task.process_label for task in found), 2)
     return f"a read may stall {names}" if found else ""
 
 

@@ -23,7 +23,7 @@ def guest_device(irq_name: str) -> str | None:
 
 
 def _pinned_cpus(case: Case, vm: Vm) -> CpuSet:
-    masks = (task.allowed & case.cpus.online for task in vm.vcpus or vm.unnamed)
+    masks = (case.runs_on(task) for task in vm.vcpus or vm.unnamed)
     return CpuSet(cpu for mask in masks if mask <= case.cpus.realtime for cpu in mask)
 
 

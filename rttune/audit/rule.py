@@ -7,6 +7,8 @@ from rttune.audit.cpuplan import CpuPlan, plan_for
 from rttune.audit.profile import Profile
 from rttune.audit.verdicts import Verdict
 from rttune.facts.base import Facts
+from rttune.facts.cpuset import CpuSet
+from rttune.facts.tasks import Task
 
 
 class Case(NamedTuple):
@@ -15,6 +17,9 @@ class Case(NamedTuple):
     profile: Profile
     # The IRQs whose move the kernel has refused or put off during this boot.
     refused_irqs: frozenset[int] = frozenset()
+
+    def runs_on(self, task: Task) -> CpuSet:
+        return task.allowed & self.cpus.online
 
     def looked_at_again(self) -> "Case":
         facts = Facts(self.facts.host)

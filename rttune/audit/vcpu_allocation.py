@@ -78,8 +78,8 @@ def other_users(
         of_vms = {*own_pids, *(vm.pid for vm in running_vms(facts))}
         for task in occupants(case, everywhere=False):
             if task.pid not in of_vms:
-                label = f"{task.process_name} ({task.pid})"
-                users.tasks.update(dict.fromkeys(_cores(case, [task.allowed]), label))
+                cores = _cores(case, [task.allowed])
+                users.tasks.update(dict.fromkeys(cores, task.process_label))
     with suppress(NoEvidence):
         for name, domain in defined_domains(facts).items():
             if name not in running:

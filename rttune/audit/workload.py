@@ -49,7 +49,7 @@ def _has_listed_name(case: Case, task: Task) -> bool:
 
 
 def is_pinned_inside(case: Case, task: Task) -> bool:
-    runs_on = task.allowed & case.cpus.online
+    runs_on = case.runs_on(task)
     return bool(runs_on) and runs_on <= case.cpus.realtime
 
 

@@ -42,6 +42,10 @@ class Task(NamedTuple):
         return f"{self.policy} {self.priority}" if self.priority else str(self.policy)
 
     @property
+    def process_label(self) -> str:
+        return f"{self.process_name} ({self.pid})"
+
+    @property
     def folder(self) -> str:
         return f"/proc/{self.pid}/task/{self.tid}"
 

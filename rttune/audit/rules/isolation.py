@@ -166,7 +166,7 @@ def user_tasks(case: Case) -> Verdict:
     manual = None
     if kept:
         manual = (
-            f"{some(f'{task.process_name} ({task.pid})' for task in kept)}: pinned there or "
+            f"{some(task.process_label for task in kept)}: pinned there or "
             "real-time, so never moved; name it under [workload] in the profile, or stop it"
         )
     names = some(task.process_name for task in foreign)

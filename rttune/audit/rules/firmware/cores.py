@@ -97,7 +97,7 @@ def _with_pinned_members(case: Case, group: Group) -> Group:
     members = resctrl.member_tids(case.facts, group) if group.name else frozenset()
     if not members:
         return group
-    places = (task.allowed & case.cpus.online for task in tasks(case.facts) if task.tid in members)
+    places = (case.runs_on(task) for task in tasks(case.facts) if task.tid in members)
     pinned = CpuSet(cpu for place in places if place <= case.cpus.realtime for cpu in place)
     return group._replace(cpus=group.cpus | pinned)
 

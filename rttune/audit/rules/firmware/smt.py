@@ -89,7 +89,7 @@ def _occupied(case: Case, shared: Sequence[CpuSet], threads: Sequence[Task]) -> 
     realtime_cores = case.cpus.realtime | case.cpus.siblings
     occupied: dict[int, Task] = {}
     for task in threads:
-        runs_on = task.allowed & case.cpus.online
+        runs_on = case.runs_on(task)
         if len(runs_on) == 1 or runs_on <= realtime_cores:
             for core in shared:
                 if len(chosen := runs_on & core) == 1:
@@ -108,10 +108,7 @@ def _obstacles(
     cpus = case.cpus
     # The kernel frees a thread that loses its last CPU to run anywhere, and no undo pins it again.
     needed_by = {
-        cpu: task
-        for task in threads
-        if (runs_on := task.allowed & cpus.online) <= spare
-        for cpu in runs_on
+        cpu: task for task in threads if (runs_on := case.runs_on(task)) <= spare for cpu in runs_on
     } | occupied
     obstacles = {}
     for cpu in sorted(spare):
@@ -120,7 +117,7 @@ def _obstacles(
         elif cpu in cpus.housekeeping and cpus.housekeeping <= spare:
             obstacles[cpu] = "is needed for housekeeping"
         elif task := needed_by.get(cpu):
-            obstacles[cpu] = f"has {task.process_name} ({task.pid}) pinned to it"
+            obstacles[cpu] = f"has {task.process_label} pinned to it"
         elif not hotplug.can_go_offline(case.facts, cpu):
             obstacles[cpu] = "cannot be taken offline"
     return obstacles

@@ -85,7 +85,7 @@ def irq_priority(case: Case, card: Nic) -> Verdict:
 def _napi_changes(case: Case, thread: Task, home: CpuSet) -> list[Change]:
     changes: list[Change] = []
     if is_pinned_inside(case, thread):
-        home = thread.allowed & case.cpus.online
+        home = case.runs_on(thread)
     else:
         changes.append(move_task(thread, home))
     least = threads.priority_above_users(case, home)

@@ -37,13 +37,9 @@ class _Pinning(NamedTuple):
     shortage: str | None  # what to do where there are too few cores; no moves then
 
 
-def _runs_on(case: Case, task: Task) -> CpuSet:
-    return task.allowed & case.cpus.online
-
-
 def _pinned_core(case: Case, task: Task) -> CpuSet | None:
     """The core of the one real-time CPU that the thread is pinned to."""
-    cpu = sole_realtime_cpu(case, _runs_on(case, task))
+    cpu = sole_realtime_cpu(case, case.runs_on(task))
     return None if cpu is None else core_of(case.facts, cpu)
 
 
@@ -62,7 +58,7 @@ def _plan_pinning(case: Case, vms: Sequence[Vm]) -> _Pinning:
         for vcpu in _realtime_vcpus(case, vm)
     }
     others = other_users(case, case.profile.vm_name, vms)
-    pins = {vcpu: _runs_on(case, vcpu) for vcpu in names}
+    pins = {vcpu: case.runs_on(vcpu) for vcpu in names}
     allocation = allocate_vcpus(case, pins, others.vms, others.domains | others.tasks)
     faults = []
     for vcpu, name in names.items():
@@ -176,7 +172,7 @@ def vcpu_pinning(case: Case, vms: Sequence[Vm]) -> Verdict:
     if unnamed := [vm for vm in vms if not vm.vcpus]:
         return _undecided(case, unnamed)
     vcpus = [vcpu for vm in vms for vcpu in _realtime_vcpus(case, vm)]
-    cpus = CpuSet(cpu for vcpu in vcpus for cpu in _runs_on(case, vcpu))
+    cpus = CpuSet(cpu for vcpu in vcpus for cpu in case.runs_on(vcpu))
     found = f"{plural(len(vcpus), 'vCPU')} of {labels(case, vms)} pinned to {cpus.named()}"
     return Pass(found, _evidence(vcpus))
 

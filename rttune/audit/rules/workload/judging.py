@@ -49,10 +49,6 @@ def label(task: Task) -> str:
     return f"{task.name} ({task.tid})"
 
 
-def process_label(task: Task) -> str:
-    return f"{task.process_name} ({task.pid})"
-
-
 def files(threads: Iterable[Task], name: str) -> list[str]:
     return [f"{task.folder}/{name}" for task in threads][:10]
 

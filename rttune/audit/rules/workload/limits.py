@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from rttune.audit.rule import Case
 from rttune.audit.rules.scheduler.bandwidth import RT_RUNTIME
-from rttune.audit.rules.workload.judging import Workload, process_label, workload_rule
+from rttune.audit.rules.workload.judging import Workload, workload_rule
 from rttune.audit.rules.workload.placement import Remedy, how_to_start
 from rttune.audit.verdicts import Fail, NotApplicable, Pass, Verdict
 from rttune.audit.workload import is_pinned_inside
@@ -115,11 +115,11 @@ def limits(case: Case, workload: Workload) -> Verdict:
             raise
     evidence = [f"/proc/{task.pid}/limits" for task in [t for t, _ in found] or processes]
     if not found:
-        names = some(map(process_label, processes), 3)
+        names = some((task.process_label for task in processes), 3)
         return Pass(f"nothing keeps {names} from a real-time policy or from locking", evidence)
     remedies = [obstacle.remedy for _, obstacle in found]
     return Fail(
-        some((f"{process_label(task)} has {obstacle.found}" for task, obstacle in found), 4),
+        some((f"{task.process_label} has {obstacle.found}" for task, obstacle in found), 4),
         evidence,
         manual="; ".join(dict.fromkeys(remedy.text for remedy in remedies)),
         next_start=all(remedy.next_start for remedy in remedies),

@@ -5,7 +5,6 @@ from rttune.audit.rules.workload.judging import (
     Workload,
     files,
     label,
-    process_label,
     workload_rule,
 )
 from rttune.audit.verdicts import Fail, Impact, NotApplicable, Pass, Unknown, Verdict
@@ -26,7 +25,7 @@ def memory_locked(case: Case, workload: Workload) -> Verdict:
     amounts = (format_size(sizes[task.pid]) if sizes[task.pid] else "" for task in shown)
     found = some(
         (
-            f"{process_label(task)} has locked {'only ' if unlocked and size else ''}"
+            f"{task.process_label} has locked {'only ' if unlocked and size else ''}"
             f"{size or 'nothing'}"
             for task, size in zip(shown, amounts, strict=True)
         ),

@@ -12,7 +12,6 @@ from rttune.audit.wake_placement import can_get_there, out_of_reach
 from rttune.audit.workload import is_pinned_inside
 from rttune.facts.base import if_known
 from rttune.facts.cgroup_cpu import cpuset_of
-from rttune.facts.cpuset import CpuSet
 from rttune.facts.isolation import partitions
 from rttune.facts.partition import SLICE
 from rttune.facts.tasks import Task, polls
@@ -23,12 +22,8 @@ _IDLE_SHARE = 0.1
 _NO_REALTIME_THREAD = "no thread has a real-time policy"
 
 
-def _cpus(case: Case, task: Task) -> CpuSet:
-    return task.allowed & case.cpus.online
-
-
 def _placed(case: Case, threads: list[Task]) -> str:
-    return some((f"{label(task)} on {_cpus(case, task).named()}" for task in threads), 3)
+    return some((f"{label(task)} on {case.runs_on(task).named()}" for task in threads), 3)
 
 
 @workload_rule("workload.policy")
@@ -53,8 +48,8 @@ def _how_to_place(case: Case, workload: Workload, task: Task) -> Remedy:
     scope = f"systemd-run --scope --slice={SLICE} " if is_partitioned(case) else ""
     by_hand = f"start it with '{scope}taskset -c {realtime}'"
     remedy = how_to_start(case, task, "CPUAffinity", by_hand)
-    if len(_cpus(case, task)) == 1 and len(case.cpus.housekeeping) > 1:
-        own = f"If the program itself chooses {_cpus(case, task).named()}, change that setting"
+    if len(case.runs_on(task)) == 1 and len(case.cpus.housekeeping) > 1:
+        own = f"If the program itself chooses {case.runs_on(task).named()}, change that setting"
         return remedy._replace(text=f"{remedy.text}. {own}")
     return remedy
 
@@ -62,9 +57,9 @@ def _how_to_place(case: Case, workload: Workload, task: Task) -> Remedy:
 def _crowding(case: Case, threads: list[Task]) -> Fail | None:
     """Periodic threads may share a CPU by design. These do so by accident, or to their harm."""
     for task in threads:
-        mask = _cpus(case, task)
+        mask = case.runs_on(task)
         below = [
-            t for t in threads if t != task and _cpus(case, t) == mask and rank(t) <= rank(task)
+            t for t in threads if t != task and case.runs_on(t) == mask and rank(t) <= rank(task)
         ]
         if len(mask) == 1 and below and task.policy == "fifo" and polls(case.facts, task):
             return Fail(
@@ -74,7 +69,7 @@ def _crowding(case: Case, threads: list[Task]) -> Fail | None:
                 manual=f"give {task.name} a real-time CPU of its own",
             )
     isolated = out_of_reach(case) | partitions(case.facts).cpus
-    loose = [task for task in threads if len(_cpus(case, task) & isolated) > 1]
+    loose = [task for task in threads if len(case.runs_on(task) & isolated) > 1]
     if any(one.allowed & other.allowed for one, other in permutations(loose, 2)):
         return Fail(
             f"{_placed(case, loose)}: the kernel does not spread threads over isolated CPUs, so "
@@ -161,7 +156,7 @@ def irq_priority(case: Case, workload: Workload) -> Verdict:
         for handler, _ in handlers
         # Nothing outranks a deadline thread, but its runtime bounds the wait.
         if task.policy != "deadline" and task != handler and rank(task) >= rank(handler)
-        if _cpus(case, task) & handler.allowed
+        if case.runs_on(task) & handler.allowed
     ]
     if not clashes:
         found = f"below {some((f'{h.name} at {h.schedule}' for h, _ in handlers), 3)}"
