@@ -6,17 +6,15 @@ from contextlib import suppress
 from typing import Literal, NamedTuple, TypeVar
 
 from rttune.audit.guests import judged_vms
-from rttune.audit.libvirt.cores import domain_cores, runs_on
-from rttune.audit.libvirt.threads import off_housekeeping
+from rttune.audit.libvirt.cores import domain_cores, is_realtime
+from rttune.audit.libvirt.threads import emulator_cpus, off_housekeeping
 from rttune.audit.results import Audit, Result
 from rttune.audit.rule import Case
-from rttune.audit.rules.vm.threads import on_realtime
+from rttune.audit.rules.vm.threads import allocate_running, on_realtime
 from rttune.audit.vcpu_allocation import (
     Allocation,
     absent_realtime_vcpus,
-    allocate_vcpus,
     is_realtime_vcpu,
-    other_users,
 )
 from rttune.facts.base import if_known
 from rttune.facts.cpuset import CpuSet
@@ -95,9 +93,7 @@ def _running(case: Case) -> Iterator[MappedVm]:
         for vcpu in vm.vcpus
         if is_realtime_vcpu(profile, vcpu_index(vcpu))
     }
-    others = other_users(case, profile.vm_name, realtime)
-    pins = {vcpu: vcpu.allowed & online for vcpu in names}
-    faults = _realtime_faults(allocate_vcpus(case, pins, others.vms), names.__getitem__)
+    faults = _realtime_faults(allocate_running(case, realtime), names.__getitem__)
     for vm in running_vms(facts):
         # The others are part of the workload, or no vm.* check speaks of them.
         checked = vm in judged and profile.role in ("kvm-host", "mixed")
@@ -124,7 +120,7 @@ def _defined(case: Case, name: str, domain: Domain, tasks_seen: bool) -> MappedV
     if realtime:
         allocation = domain_cores(case, domain).allocation
         faults = _realtime_faults(allocation, lambda vcpu: f"vCPU {vcpu.id}")
-        rest = [v for v in domain.enabled_vcpus if not is_realtime_vcpu(case.profile, v.id or 0)]
+        rest = [v for v in domain.enabled_vcpus if not is_realtime(case, v)]
         strays = off_housekeeping(case, [*rest, *domain.helpers])
         faults |= dict.fromkeys(strays, "is not kept to the housekeeping CPUs")
     vcpus = tuple(
@@ -134,7 +130,7 @@ def _defined(case: Case, name: str, domain: Domain, tasks_seen: bool) -> MappedV
     more = _absent(case, vcpus) if realtime else []
     if any(thread in faults for thread in domain.helpers):
         more.append("the emulator threads are not kept to the housekeeping CPUs")
-    emulator = CpuSet(cpu for thread in domain.helpers for cpu in runs_on(case, thread))
+    emulator = emulator_cpus(case, domain)
     state: Literal["stopped", "unseen"] = "stopped" if tasks_seen else "unseen"
     return MappedVm(name[:40], state, own, vcpus, emulator, tuple(more))
 

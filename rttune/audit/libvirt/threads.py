@@ -173,7 +173,7 @@ def off_housekeeping(case: Case, threads: Iterable[DomainThread]) -> list[Domain
     ]
 
 
-def _helper_cpus(case: Case, domain: Domain) -> CpuSet:
+def emulator_cpus(case: Case, domain: Domain) -> CpuSet:
     return CpuSet(cpu for thread in domain.helpers for cpu in runs_on(case, thread))
 
 
@@ -183,7 +183,7 @@ def _emulator_threads(case: Case, domain: Domain) -> Iterator[Flaw]:
     if greedy := [thread for thread in domain.helpers if thread.priority is not None]:
         found = f"real-time priority lets {named(greedy)} starve the housekeeping CPUs"
         yield Flaw(found, [thread.sched for thread in greedy], list(_demotions(greedy)))
-    shared = _helper_cpus(case, domain) & case.cpus.housekeeping
+    shared = emulator_cpus(case, domain) & case.cpus.housekeeping
     fifo = [vcpu for vcpu in domain.enabled_vcpus if vcpu.priority is not None]
     if greedy := [vcpu for vcpu in fifo if runs_on(case, vcpu) & shared]:
         cpus = shared & CpuSet(cpu for vcpu in greedy for cpu in runs_on(case, vcpu))
@@ -202,7 +202,7 @@ def _priority(case: Case, domain: Domain) -> Iterator[Flaw]:
     if absent := domain.absent_vcpus:
         where = domain.root.find_all("cputune/vcpusched")
         yield Flaw(f"there is no vCPU {absent} to schedule", where, [Unschedule("vcpu", absent)])
-    cores, shared = domain_cores(case, domain), _helper_cpus(case, domain)
+    cores, shared = domain_cores(case, domain), emulator_cpus(case, domain)
     # A FIFO vCPU starves whatever shares its CPU, and an emulated one hardly ever sleeps.
     alone = {} if domain.emulated else cores.allocation.kept | cores.spare
     fit = {vcpu for vcpu, cpu in alone.items() if cpu not in shared}

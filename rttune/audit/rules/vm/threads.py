@@ -11,6 +11,7 @@ from rttune.audit.rule import Case, rule
 from rttune.audit.rules.vm.scope import labels, vm_rule
 from rttune.audit.vcpu_allocation import (
     FIFO_PRIORITY,
+    Allocation,
     absent_realtime_vcpus,
     allocate_vcpus,
     is_realtime_vcpu,
@@ -51,15 +52,19 @@ def _housekeeping_vcpus(case: Case, vm: Vm) -> list[Task]:
     return [vcpu for vcpu in vm.vcpus if not is_realtime_vcpu(case.profile, vcpu_index(vcpu))]
 
 
+def allocate_running(case: Case, vms: Sequence[Vm]) -> Allocation[Task]:
+    pins = {vcpu: case.runs_on(vcpu) for vm in vms for vcpu in _realtime_vcpus(case, vm)}
+    others = other_users(case, case.profile.vm_name, vms)
+    return allocate_vcpus(case, pins, others.vms, others.domains | others.tasks)
+
+
 def _plan_pinning(case: Case, vms: Sequence[Vm]) -> _Pinning:
     names = {
         vcpu: f"{vcpu.name} of {vm_label(case.facts, vm)}"
         for vm in vms
         for vcpu in _realtime_vcpus(case, vm)
     }
-    others = other_users(case, case.profile.vm_name, vms)
-    pins = {vcpu: case.runs_on(vcpu) for vcpu in names}
-    allocation = allocate_vcpus(case, pins, others.vms, others.domains | others.tasks)
+    allocation = allocate_running(case, vms)
     faults = []
     for vcpu, name in names.items():
         if rival := allocation.rivals.get(vcpu):
@@ -67,7 +72,7 @@ def _plan_pinning(case: Case, vms: Sequence[Vm]) -> _Pinning:
                 f"{name} shares a core with {names[rival] if isinstance(rival, Task) else rival}"
             )
         elif vcpu not in allocation.kept:
-            faults.append(f"{name} may run on {pins[vcpu].named()}")
+            faults.append(f"{name} may run on {case.runs_on(vcpu).named()}")
     if allocation.homeless:
         served = [vcpu_index(vcpu) for vcpu in allocation.cpus] if len(vms) == 1 else []
         return _Pinning(faults, [], remedy_for_shortage(len(allocation.homeless), served))
