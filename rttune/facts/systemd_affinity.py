@@ -1,7 +1,7 @@
 """The CPUs that systemd's configuration and its cpuset give process 1."""
 
 import re
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 from contextlib import suppress
 
 from rttune.facts.base import Facts
@@ -20,6 +20,16 @@ def parse_cpus(value: str) -> CpuSet:
     return parse_list(",".join(value.replace('"', " ").replace(",", " ").split()))
 
 
+def merge_cpus(values: Iterable[str]) -> CpuSet:
+    """The lists of repeated ``CPUAffinity=`` lines add up, and an empty one starts afresh."""
+    cpus = CpuSet()
+    for value in values:
+        with suppress(ValueError):  # systemd ignores such a line too.
+            listed = parse_cpus(value)
+            cpus = cpus | listed if listed else CpuSet()
+    return cpus
+
+
 def argument_cpus(facts: Facts) -> CpuSet:
     """The last valid list on the kernel command line; none without one."""
     for value in reversed(cmdline(facts).values(ARGUMENT)):
@@ -29,10 +39,7 @@ def argument_cpus(facts: Facts) -> CpuSet:
 
 
 def configured_cpus(facts: Facts, without: Collection[str] = ()) -> CpuSet:
-    """None where nothing narrows them.
-
-    The kernel command line replaces all files. Their lists add up, and an empty one starts afresh.
-    """
+    """None where nothing narrows them. The kernel command line replaces all files."""
     if cpus := argument_cpus(facts):
         return cpus
     host = facts.host
@@ -49,11 +56,7 @@ def configured_cpus(facts: Facts, without: Collection[str] = ()) -> CpuSet:
         if path not in without
     ]
     values = [value for path in paths for value in _ASSIGNMENT.findall(host.peek(path) or "")]
-    for value in values:
-        with suppress(ValueError):  # systemd ignores such a line too.
-            listed = parse_cpus(value)
-            cpus = cpus | listed if listed else CpuSet()
-    return cpus
+    return merge_cpus(values)
 
 
 def cpuset_excludes(facts: Facts, cpus: CpuSet) -> bool:

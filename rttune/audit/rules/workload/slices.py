@@ -1,12 +1,10 @@
 """What a service needs in order to start in rttune's partition, and what keeps it outside."""
 
 import posixpath
-from contextlib import suppress
 
 from rttune.audit.rule import Case
-from rttune.facts.cpuset import CpuSet
 from rttune.facts.partition import SLICE
-from rttune.facts.systemd_affinity import parse_cpus
+from rttune.facts.systemd_affinity import merge_cpus
 from rttune.facts.unit_files import OWN_NAME, Assignment, UnitFiles
 
 _SLICES_INSIDE = SLICE.replace(".slice", "-")
@@ -18,10 +16,7 @@ def is_partitioned(case: Case) -> bool:
 
 def _cannot_start_inside(case: Case, unit: UnitFiles) -> bool:
     """systemd fails a service whose CPUAffinity has no CPU of its cpuset."""
-    cpus = CpuSet()
-    for value, _ in unit.settings.get("CPUAffinity", ()):
-        with suppress(ValueError):
-            cpus = cpus | listed if (listed := parse_cpus(value)) else CpuSet()
+    cpus = merge_cpus(value for value, _ in unit.settings.get("CPUAffinity", ()))
     return bool(cpus) and cpus.isdisjoint(case.cpus.realtime | case.cpus.helper)
 
 
