@@ -25,6 +25,10 @@ class Core(NamedTuple):
     l2: CpuSet | None
     l3: CpuSet | None
 
+    @property
+    def all_threads(self) -> CpuSet:
+        return self.threads | self.offline_threads
+
 
 class Cluster(NamedTuple):
     """The cores of one package that have node, type and L3 in common."""
@@ -135,12 +139,11 @@ def describe_core(core: Core) -> str:
 def usable(machine: CpuMap, chosen: CpuSet) -> CpuSet:
     """Without the offline CPUs, except for those of the chosen cores."""
     cores = [core for core in machine.cores if core.threads & chosen]
-    return chosen & {cpu for core in cores for cpu in core.threads | core.offline_threads}
+    return chosen & {cpu for core in cores for cpu in core.all_threads}
 
 
 def toggled(chosen: CpuSet, core: Core) -> CpuSet:
-    whole = core.threads | core.offline_threads
-    return chosen - whole if core.threads <= chosen else chosen | whole
+    return chosen - core.all_threads if core.threads <= chosen else chosen | core.all_threads
 
 
 def problems(machine: CpuMap, chosen: CpuSet) -> list[Problem]:
