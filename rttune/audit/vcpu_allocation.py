@@ -32,7 +32,7 @@ class OtherUsers(NamedTuple):
 class Allocation(Generic[Vcpu]):
     kept: dict[Vcpu, int]  # the vCPUs that already have a core to themselves, and their CPUs
     given: dict[Vcpu, int]
-    homeless: list[Vcpu]
+    unplaced: list[Vcpu]
     # For a vCPU that is pinned to one real-time CPU: the vCPU or the guest that has its core.
     rivals: dict[Vcpu, Vcpu | str]
 

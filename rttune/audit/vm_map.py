@@ -71,7 +71,7 @@ def _mapped(case: Case, number: int, cpus: CpuSet, realtime_vm: bool, fault: str
 def _realtime_faults(
     allocation: Allocation[Thread], name: Callable[[Thread], str]
 ) -> dict[Thread, str]:
-    strays = (*allocation.given, *allocation.homeless)
+    strays = (*allocation.given, *allocation.unplaced)
     faults = dict.fromkeys(strays, "has no real-time core to itself")
     for vcpu, rival in allocation.rivals.items():
         faults[vcpu] = f"shares a core with {rival if isinstance(rival, str) else name(rival)}"

@@ -119,13 +119,13 @@ def _clashes(vcpus: Sequence[DomainThread], allocation: Allocation[DomainThread]
 
 
 def _shortage(domain: Domain, cores: DomainCores) -> Flaw:
-    served, homeless = cores.allocation.cpus, cores.allocation.homeless
+    served, unplaced = cores.allocation.cpus, cores.allocation.unplaced
     beside = f", the rest being held by {some(cores.taken_by, 2)}" if cores.taken_by else ""
-    wanted = plural(len(served) + len(homeless), "vCPU")
+    wanted = plural(len(served) + len(unplaced), "vCPU")
     return Flaw(
         f"{plural(len(served), 'free real-time core')} for {wanted}{beside}",
         [domain.root.find("vcpu")],
-        manual=remedy_for_shortage(len(homeless), _ids(served)),
+        manual=remedy_for_shortage(len(unplaced), _ids(served)),
     )
 
 
@@ -140,17 +140,17 @@ def _pinning(case: Case, domain: Domain) -> Iterator[Flaw]:
         yield Flaw(f"there is no vCPU {absent}", [domain.root.find("vcpu")], manual=manual)
     cores = domain_cores(case, domain)
     allocation = cores.allocation
-    homeless, given = allocation.homeless, allocation.given
+    unplaced, given = allocation.unplaced, allocation.given
     yield from _clashes([v for v in domain.enabled_vcpus if is_realtime(case, v)], allocation)
-    strays = [each for each in (*homeless, *given) if each not in allocation.rivals]
+    strays = [each for each in (*unplaced, *given) if each not in allocation.rivals]
     for found, same in _misplaced(case, strays):
         yield Flaw(found, [vcpu.pin for vcpu in same])
     keeping_house = [vcpu for vcpu in domain.enabled_vcpus if not is_realtime(case, vcpu)]
     for found, same in _misplaced(case, off_housekeeping(case, keeping_house)):
         edits = [*_evictions(case, same), *_demotions(same)]
         yield Flaw(f"housekeeping {found}", [vcpu.pin for vcpu in same], edits)
-    if homeless:
-        edits = [*_evictions(case, homeless), *_demotions(homeless)]
+    if unplaced:
+        edits = [*_evictions(case, unplaced), *_demotions(unplaced)]
         yield _shortage(domain, cores)._replace(edits=edits)
     if given:
         yield Flaw(edits=[_pin(vcpu, CpuSet({cpu})) for vcpu, cpu in given.items()])

@@ -77,8 +77,8 @@ def cache_allocation(case: Case) -> Verdict:
         return Fail(f"the default resctrl group holds {left_out.named()}", evidence)
     others = [group for group in groups if group not in own]
     for group in own:
-        if lodgers := group.cpus & cpus.housekeeping - cpus.siblings:
-            return Fail(f"group {group.name} also holds housekeeping {lodgers.named()}", evidence)
+        if foreign := group.cpus & cpus.housekeeping - cpus.siblings:
+            return Fail(f"group {group.name} also holds housekeeping {foreign.named()}", evidence)
         if rivals := _sharing_ways(case, group, others):
             return Fail(f"group {group.name} shares L3 ways with {some(rivals)}", evidence)
     return Pass(f"L3 ways are reserved for {some(group.name for group in own)}", evidence)

@@ -23,7 +23,7 @@ _USUAL_PAGE_BYTES = 2 << 20
 _NODE_COUNTS_SINCE = (5, 16)
 
 
-class _Place(NamedTuple):
+class _NodePools(NamedTuple):
     node: int | None  # None where the machine has one node, or no NUMA at all
     pools: dict[int, Pool]
 
@@ -34,11 +34,11 @@ class _Demand(NamedTuple):
     held_bytes: int = 0
 
 
-def _place(case: Case) -> _Place:
+def _node_pools(case: Case) -> _NodePools:
     nodes = if_captured(topology.numa_nodes, case.facts) or {}
     node = max(nodes, key=lambda number: len(nodes[number] & case.cpus.realtime), default=None)
     pools = hugepages.node_pools(case.facts, node, only_node=len(nodes) < 2)
-    return _Place(node if len(nodes) > 1 else None, pools)
+    return _NodePools(node if len(nodes) > 1 else None, pools)
 
 
 def guest_memory(case: Case) -> tuple[int | None, int | None]:
@@ -53,23 +53,23 @@ def guest_memory(case: Case) -> tuple[int | None, int | None]:
     return ram_bytes, profile.hugepage_size_bytes or page_bytes
 
 
-def _default_page_bytes(case: Case, place: _Place) -> int:
+def _default_page_bytes(case: Case, local: _NodePools) -> int:
     try:
         return hugepages.default_page_bytes(case.facts)
     except NotCaptured:
-        if _USUAL_PAGE_BYTES not in place.pools:
+        if _USUAL_PAGE_BYTES not in local.pools:
             raise
         return _USUAL_PAGE_BYTES
 
 
-def _demand(case: Case, place: _Place, stated: int | None) -> _Demand:
+def _demand(case: Case, local: _NodePools, stated: int | None) -> _Demand:
     facts = case.facts
-    in_use = any(pool.free < pool.total for pool in place.pools.values())
+    in_use = any(pool.free < pool.total for pool in local.pools.values())
     try:
         vms = judged_vms(case)
     except NoEvidence:
         # Unseen guests hold nothing of an unused pool, and an empty one is too small for any.
-        if in_use or (not stated and any(pool.total for pool in place.pools.values())):
+        if in_use or (not stated and any(pool.total for pool in local.pools.values())):
             raise
         vms = ()
     held = sum(vm_memory(facts, vm.pid).hugetlb_bytes for vm in vms)
@@ -89,12 +89,12 @@ def _pages_at_hand(case: Case, pool: Pool, counted: Iterable[Pool], demand: _Dem
     return held + hugepages.unpromised_pages(case.facts, pool)
 
 
-def _too_little_left(case: Case, place: _Place, added_bytes: int) -> str | None:
+def _too_little_left(case: Case, local: _NodePools, added_bytes: int) -> str | None:
     try:
-        memory = hugepages.memory_bytes(case.facts, place.node)
+        memory = hugepages.memory_bytes(case.facts, local.node)
     except NotCaptured as error:
         return f"reserve {format_size(added_bytes)} more in huge pages if there is room; {error}"
-    left = memory - added_bytes - sum(size * pool.total for size, pool in place.pools.items())
+    left = memory - added_bytes - sum(size * pool.total for size, pool in local.pools.items())
     floor = max(_GIB, memory // 5)
     if left >= floor:
         return None
@@ -104,9 +104,9 @@ def _too_little_left(case: Case, place: _Place, added_bytes: int) -> str | None:
     )
 
 
-def _boot_fix(case: Case, place: _Place, pool: Pool, count: int) -> KernelArguments | str:
+def _boot_fix(case: Case, local: _NodePools, pool: Pool, count: int) -> KernelArguments | str:
     size = f"hugepagesz={format_size(pool.page_bytes)}"
-    pages = f"hugepages={count}" if place.node is None else f"hugepages={place.node}:{count}"
+    pages = f"hugepages={count}" if local.node is None else f"hugepages={local.node}:{count}"
     try:
         asked = " ".join(hugepages.boot_request(cmdline(case.facts), pool.page_bytes))
     except NotCaptured:
@@ -118,7 +118,7 @@ def _boot_fix(case: Case, place: _Place, pool: Pool, count: int) -> KernelArgume
         )
     if asked:
         return f"change {asked} on the kernel command line to {size} {pages}, and reboot"
-    if place.node is not None and not kernel.release_at_least(case.facts, *_NODE_COUNTS_SINCE):
+    if local.node is not None and not kernel.release_at_least(case.facts, *_NODE_COUNTS_SINCE):
         return (
             f"boot with {size} and a hugepages= count of {count} for each node: "
             "this kernel spreads the pages over all of them"
@@ -132,30 +132,30 @@ def pool_covers_guest(case: Case) -> Verdict:
 
 
 def pool_covers(case: Case, ram_bytes: int | None, stated_page_bytes: int | None) -> Verdict:
-    place = _place(case)
-    if not place.pools:
+    local = _node_pools(case)
+    if not local.pools:
         return NotApplicable("this kernel has no huge pages")
-    page_bytes = stated_page_bytes or _default_page_bytes(case, place)
-    size, pool = format_size(page_bytes), place.pools.get(page_bytes)
+    page_bytes = stated_page_bytes or _default_page_bytes(case, local)
+    size, pool = format_size(page_bytes), local.pools.get(page_bytes)
     if pool is None:
-        manual = f"set vm.hugepage_size to one of {', '.join(map(format_size, place.pools))}"
+        manual = f"set vm.hugepage_size to one of {', '.join(map(format_size, local.pools))}"
         return Fail(f"this machine has no {size} pages", [hugepages.HUGEPAGES], manual=manual)
-    demand = _demand(case, place, ram_bytes)
+    demand = _demand(case, local, ram_bytes)
     needed = sum(-(-guest // page_bytes) for guest in demand.sizes)
-    counted = [pool] if stated_page_bytes else place.pools.values()
+    counted = [pool] if stated_page_bytes else local.pools.values()
     at_hand = _pages_at_hand(case, pool, counted, demand)
-    where = "" if place.node is None else f" on node {place.node}"
+    where = "" if local.node is None else f" on node {local.node}"
     found = f"{plural(at_hand, 'page')} of {size}{where} for {demand.who}; {needed:,} needed"
     evidence, wanted = [pool.folder], f"{plural(needed, 'page')} of {size}{where}"
     if at_hand >= needed:
         return Pass(found, evidence, wanted)
-    if refusal := _too_little_left(case, place, (needed - at_hand) * page_bytes):
+    if refusal := _too_little_left(case, local, (needed - at_hand) * page_bytes):
         return Fail(found, evidence, wanted, manual=refusal)
     count = pool.total + needed - at_hand
     if page_bytes < _GIB:
         write = WriteValue(f"{pool.folder}/nr_hugepages", str(count))
         return Fail(found, evidence, wanted, changes=[write])
-    fix = _boot_fix(case, place, pool, count)
+    fix = _boot_fix(case, local, pool, count)
     if isinstance(fix, str):
         return Fail(found, evidence, wanted, manual=fix)
     return Fail(found, evidence, wanted, changes=[fix])

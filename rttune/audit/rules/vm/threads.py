@@ -73,9 +73,9 @@ def _plan_pinning(case: Case, vms: Sequence[Vm]) -> _Pinning:
             )
         elif vcpu not in allocation.kept:
             faults.append(f"{name} may run on {case.runs_on(vcpu).named()}")
-    if allocation.homeless:
+    if allocation.unplaced:
         served = [vcpu_index(vcpu) for vcpu in allocation.cpus] if len(vms) == 1 else []
-        return _Pinning(faults, [], remedy_for_shortage(len(allocation.homeless), served))
+        return _Pinning(faults, [], remedy_for_shortage(len(allocation.unplaced), served))
     moves = [move_task(vcpu, CpuSet({cpu})) for vcpu, cpu in allocation.given.items()]
     return _Pinning(faults, moves, None)
 
