@@ -3,6 +3,7 @@
 from enum import IntEnum
 from typing import TYPE_CHECKING, ClassVar, Literal
 
+from rttune.facts.cmdline import Cmdline
 from rttune.facts.cpuset import CpuSet
 from rttune.facts.tasks import Task
 from rttune.lazy_dataclass import lazy_dataclass
@@ -269,6 +270,11 @@ class BootRealtimeKernel:
 def set_argument(text: str) -> KernelArguments:
     """Add an argument in place of any other of the same name."""
     return KernelArguments(add=(text,), remove=(f"{text.partition('=')[0]}=*",))
+
+
+def remove_argument(line: Cmdline, name: str) -> KernelArguments:
+    """Take out each argument of this name that the line has."""
+    return KernelArguments(remove=tuple(argument.text for argument in line.all(name)))
 
 
 Change = (

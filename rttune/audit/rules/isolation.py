@@ -6,10 +6,10 @@ from contextlib import suppress
 from rttune.audit.applied import read_applied
 from rttune.audit.changes import (
     Change,
-    KernelArguments,
     SetSystemdAffinity,
     WithholdCpuset,
     move_task,
+    remove_argument,
     write_cpu_mask,
 )
 from rttune.audit.guests import judged_vm_threads
@@ -112,8 +112,7 @@ def _overriding_argument(case: Case) -> list[Change]:
     """The kernel command line goes before every file, so a drop-in alone would change nothing."""
     with suppress(NoEvidence):
         if not argument_cpus(case.facts).isdisjoint(case.cpus.realtime):
-            words = (argument.text for argument in cmdline(case.facts).all(ARGUMENT))
-            return [KernelArguments(remove=tuple(words))]
+            return [remove_argument(cmdline(case.facts), ARGUMENT)]
     return []
 
 

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
 
-from rttune.audit.changes import KernelArguments, set_argument
+from rttune.audit.changes import KernelArguments, remove_argument, set_argument
 from rttune.audit.rule import Case, rule
 from rttune.audit.rules.boot.misses import as_booted, needs_arguments, needs_kernel
 from rttune.audit.verdicts import Fail, NotApplicable, Pass, Verdict
@@ -59,10 +59,6 @@ def _needs_domain_flag(case: Case) -> bool:
     return not by_cpusets and not _root_partitions(case, realtime)
 
 
-def _removal(case: Case, name: str) -> KernelArguments:
-    return KernelArguments(remove=tuple(one.text for one in cmdline(case.facts).all(name)))
-
-
 def _isolcpus_change(case: Case) -> KernelArguments:
     flags = ["managed_irq"] if _knows_managed_irq(case) else []
     if _needs_domain_flag(case):
@@ -72,7 +68,7 @@ def _isolcpus_change(case: Case) -> KernelArguments:
     if flagged and agree and isolation.supports_nohz_full(case.facts):
         flags.insert(0, "nohz")
     if not flags:
-        return _removal(case, "isolcpus")
+        return remove_argument(cmdline(case.facts), "isolcpus")
     return set_argument(f"isolcpus={','.join(flags)},{case.cpus.reserved}")
 
 
@@ -145,7 +141,7 @@ def _tickless_set_up(case: Case, wanted: CpuSet) -> Verdict:
     changes = []
     if kernel.switched_off(case.facts, "nohz"):
         found += f", but the tick never stops when {as_booted(case, 'nohz')}"
-        changes.append(_removal(case, "nohz"))
+        changes.append(remove_argument(cmdline(case.facts), "nohz"))
     if tickless - case.cpus.spare_siblings == wanted:
         return Fail(found, [path, CMDLINE], changes=changes) if changes else Pass(found, [path])
     if not isolation.supports_nohz_full(case.facts):

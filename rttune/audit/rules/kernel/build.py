@@ -4,7 +4,7 @@ from contextlib import suppress
 from functools import partial
 
 from rttune.audit.catalogue import shipped_checks
-from rttune.audit.changes import KernelArguments, WriteValue
+from rttune.audit.changes import WriteValue, remove_argument
 from rttune.audit.conditions import wanted_by_profile
 from rttune.audit.rule import Case, rule
 from rttune.audit.verdicts import Fail, Impact, Pass, Verdict
@@ -34,7 +34,7 @@ def high_res_timers(case: Case) -> Verdict:
     if built is False:
         return Fail("built without CONFIG_HIGH_RES_TIMERS", [kernel.config(facts).path])
     if kernel.switched_off(facts, "highres"):
-        edit = KernelArguments(remove=tuple(one.text for one in cmdline(facts).all("highres")))
+        edit = remove_argument(cmdline(facts), "highres")
         found = f"{public_line(cmdline(facts).shown('highres'))} ties timers to the tick"
         return Fail(found, [CMDLINE], changes=[edit])
     # Even a kernel that has them does without, where it finds no fit clock or timer device.
