@@ -81,8 +81,8 @@ class TrialBoot:
 
 
 @dataclass
-class Inquiry:
-    """Into a trial that has failed."""
+class FaultIsolation:
+    """The search for the factor that has made a trial fail."""
 
     suspects: list[str]
     reason: str
@@ -99,7 +99,7 @@ class Experiment:
     spent_s: float = 0.0
     blocks: list[TrialBlock] = field(default_factory=list)  # only the last one can be under way
     excluded: dict[str, str] = field(default_factory=dict)  # factor, and why it was given up
-    inquiry: Inquiry | None = None
+    fault_isolation: FaultIsolation | None = None
     strikes: dict[str, int] = field(default_factory=dict)  # failed trials that nothing explained
     boot: TrialBoot | None = None  # the latest
     going_back: bool = False  # the trials are over, and the machine is being put back
@@ -119,8 +119,8 @@ class Experiment:
 
     @property
     def next_trial(self) -> TrialRun | None:
-        if self.inquiry:
-            return self.inquiry.trial
+        if self.fault_isolation:
+            return self.fault_isolation.trial
         trials = self.blocks[-1].trials if self.blocks else []
         return next((trial for trial in trials if trial.observation is None), None)
 

@@ -1,5 +1,6 @@
-"""A campaign from its stored record, in pure Python: the unit that resumes it has no pydantic."""
+"""A campaign's stored record, in pure Python: the unit that resumes it has no pydantic."""
 
+from dataclasses import asdict
 from typing import Any
 
 from rttune.campaign.model import (
@@ -8,7 +9,7 @@ from rttune.campaign.model import (
     CampaignTerms,
     Candidate,
     Experiment,
-    Inquiry,
+    FaultIsolation,
     ProfileRecipient,
     Search,
     TrialBoot,
@@ -18,10 +19,19 @@ from rttune.latency.evidence import Observation
 from rttune.latency.probe_choice import ProbeChoice
 
 Record = dict[str, Any]
+_STORED_AS = {"fault_isolation": "inquiry"}
+
+
+def record_of(campaign: Campaign) -> Record:
+    return asdict(campaign, dict_factory=_under_stored_names)
+
+
+def _under_stored_names(fields: list[tuple[str, Any]]) -> Record:
+    return {_STORED_AS.get(name, name): value for name, value in fields}
 
 
 def campaign_from(record: Record) -> Campaign:
-    """The inverse of ``dataclasses.asdict``. Version 1.0.0 stored a target, and no trials."""
+    """The inverse of ``record_of``. Version 1.0.0 stored a target, and no trials."""
     record = dict(record)
     target = record.pop("target", None)
     parts: Record = {
@@ -40,9 +50,10 @@ def _experiment(record: Record) -> Experiment:
         for block in record["blocks"]
     ]
     boot = record["boot"] and TrialBoot(**record["boot"])
-    inquiry = record["inquiry"]
-    inquiry = inquiry and Inquiry(**_with(inquiry, trial=_trial(inquiry["trial"])))
-    return Experiment(**_with(record, blocks=blocks, boot=boot, inquiry=inquiry))
+    record = dict(record)
+    isolation = record.pop(_STORED_AS["fault_isolation"])
+    isolation = isolation and FaultIsolation(**_with(isolation, trial=_trial(isolation["trial"])))
+    return Experiment(**_with(record, blocks=blocks, boot=boot, fault_isolation=isolation))
 
 
 def _trial(record: Record) -> TrialRun:

@@ -9,7 +9,7 @@ from contextlib import ExitStack, contextmanager
 from typing import Literal, get_args
 
 from rttune.campaign.model import Campaign, CampaignStatus
-from rttune.campaign.records import campaign_from
+from rttune.campaign.records import campaign_from, record_of
 from rttune.errors import RttuneError
 from rttune.facts import machine
 from rttune.facts.base import Facts
@@ -158,7 +158,7 @@ def whole_probe(host: Host, campaign: Campaign) -> ProbeChoice:
 
 
 def save(host: WritableHost, campaign: Campaign) -> None:
-    record = dataclasses.asdict(campaign)
+    record = record_of(campaign)
     stored = {"format": _FORMAT.name, "checksum": _checksum(record), "campaign": record}
     content = json.dumps(stored).encode() + b"\n"
     with _writing():

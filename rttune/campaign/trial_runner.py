@@ -3,7 +3,7 @@
 from contextlib import suppress
 from random import SystemRandom
 
-from rttune.campaign import applies, conditions, inquiry, replay, trial_setups
+from rttune.campaign import applies, conditions, fault_isolation, replay, trial_setups
 from rttune.campaign.model import Experiment
 from rttune.campaign.profile_delivery import write_again_if_gone, write_profile
 from rttune.campaign.shared_steps import MustWait, SharedSteps, describe_run
@@ -21,7 +21,7 @@ _MOST_CAVEATS = 12
 
 
 class _TrialFailed(Exception):
-    """Its text is the reason. ``culprits`` are known, and need no inquiry."""
+    """Its text is the reason. ``culprits`` are known, and need no fault isolation."""
 
     def __init__(
         self, reason: str, at_boot: bool = False, culprits: dict[str, str] | None = None
@@ -144,8 +144,8 @@ class TrialRunner:
         self._clock.count_trial()
         self._say(describe_run(run))
         experiment, excluded = self._experiment, set(self._experiment.excluded)
-        if experiment.inquiry:
-            inquiry.note_success(experiment, trial_setups.factors_of(self._campaign))
+        if experiment.fault_isolation:
+            fault_isolation.note_success(experiment, trial_setups.factors_of(self._campaign))
             self._announce(experiment.excluded.keys() - excluded)
             return
         trial.observation, trial.boot_id = observation_of(run), self._steps.boot_id
@@ -171,7 +171,7 @@ class TrialRunner:
     def _measure(self, trial: TrialRun) -> Run:
         host, campaign, steps = self._host, self._campaign, self._steps
         left = describe_seconds(round(self._experiment.seconds_left))
-        what = "Looking for the cause" if self._experiment.inquiry else "Trial"
+        what = "Looking for the cause" if self._experiment.fault_isolation else "Trial"
         self._say(f"{what}: {_named(trial.on)} ({left} left)")
         # An unattended command that others can now change is no setting's fault.
         request = conditions.run_request(
@@ -212,19 +212,19 @@ class TrialRunner:
             about = experiment.blocks.pop().about
         if failure.culprits:
             experiment.excluded |= failure.culprits
-            experiment.inquiry = None
+            experiment.fault_isolation = None
             self._announce(set(failure.culprits))
-        elif experiment.inquiry:
-            if not inquiry.note_failure(experiment.inquiry, reason):
+        elif experiment.fault_isolation:
+            if not fault_isolation.note_failure(experiment.fault_isolation, reason):
                 raise RttuneError(
                     f"The starting point fails too, with every setting off. {reason}",
                     "Put that right and resume, or end it with 'rttune campaign abort'.",
                 )
         elif self._campaign.search:
             of_boot = trial_setups.of_the_boot(self._campaign, trial.on)
-            inquiry.open_inquiry(experiment, of_boot if failure.at_boot else trial.on, reason)
+            fault_isolation.begin(experiment, of_boot if failure.at_boot else trial.on, reason)
         else:
-            inquiry.open_inquiry(experiment, [about] if about else [], reason)
+            fault_isolation.begin(experiment, [about] if about else [], reason)
 
     def _announce(self, given_up: set[str]) -> None:
         for name in sorted(given_up):

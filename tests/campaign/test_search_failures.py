@@ -6,8 +6,9 @@ from pathlib import Path
 
 import pytest
 
-from rttune.campaign import inquiry
+from rttune.campaign import fault_isolation
 from rttune.campaign.model import Experiment
+from rttune.campaign.records import record_of
 from rttune.campaign.trials import Factor
 from rttune.errors import RttuneError
 from rttune.tuning import resume_unit
@@ -67,10 +68,10 @@ def test_settings_that_fail_only_together_lose_the_boot_setting():
     experiment, factors = Experiment(1), [Factor("a"), Factor("b", boot=True)]
     for _ in range(3):
         assert not experiment.excluded
-        inquiry.open_inquiry(experiment, ["a", "b"], "It hung.")
+        fault_isolation.begin(experiment, ["a", "b"], "It hung.")
         for alone in "ab":
-            assert experiment.inquiry.trial.on == [alone]
-            inquiry.note_success(experiment, factors)
+            assert experiment.fault_isolation.trial.on == [alone]
+            fault_isolation.note_success(experiment, factors)
     assert list(experiment.excluded) == ["b"]
 
 
@@ -84,7 +85,8 @@ def test_a_trial_boot_that_dies_later_is_noticed_in_the_default_boot(bench):
     assert killed(bench.rig, bench.reboot)
     bench.reboot()
     experiment = bench.stored.experiment
-    assert (experiment.blocks, "went down" in experiment.inquiry.reason) == ([], True)
+    assert (experiment.blocks, "went down" in experiment.fault_isolation.reason) == ([], True)
+    assert "went down" in record_of(bench.stored)["experiment"]["inquiry"]["reason"]
     assert resume_unit.is_armed(bench.host)
 
 

@@ -31,7 +31,7 @@ def _trial_in_hand(campaign: Campaign) -> str | None:
     experiment = campaign.experiment
     if experiment is None or experiment.going_back or (trial := experiment.next_trial) is None:
         return None
-    what = "looking for the cause of a failure" if experiment.inquiry else "a trial"
+    what = "looking for the cause of a failure" if experiment.fault_isolation else "a trial"
     return f"{what} with {', '.join(trial.on) or 'nothing on'}"
 
 
