@@ -22,15 +22,9 @@ def switchable_stages(campaign: Campaign) -> list[Factor]:
 
 
 def stage_planner(campaign: Campaign) -> StagePlanner:
-    experiment = campaign.experiment or Experiment(0)
-    stages = switchable_stages(campaign)
-    whole = StagePlanner(stages, budget_us(campaign))
-    for block in experiment.blocks:
-        whole.record(block)
-    # A stage that is given up is drawn no more, and keeps its share of the error.
-    tried = [stage for stage in stages if stage.name not in experiment.excluded]
-    planner = StagePlanner(tried, budget_us(campaign))
-    planner.evidence = whole.evidence
+    planner = StagePlanner(switchable_stages(campaign), budget_us(campaign))
+    if campaign.experiment:
+        _replay(campaign.experiment, planner)
     return planner
 
 
@@ -39,11 +33,16 @@ def search_planner(campaign: Campaign) -> SearchPlanner:
     assert search and experiment
     factors = [candidate.factor for candidate in search.candidates]
     planner = SearchPlanner(factors, budget_us(campaign), experiment.time_s)
+    _replay(experiment, planner)
+    return planner
+
+
+def _replay(experiment: Experiment, planner: StagePlanner | SearchPlanner) -> None:
+    """A planner keeps nothing but what it is told, so each process tells it all again."""
     for block in experiment.blocks:
         planner.record(block)
     for name in experiment.excluded:
         planner.exclude(name)
-    return planner
 
 
 def closing_block(campaign: Campaign) -> TrialBlock | None:

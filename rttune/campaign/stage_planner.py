@@ -13,6 +13,10 @@ class StagePlanner:
         self._stages, self._budget_us = stages, budget_us
         self.evidence = {stage.name: SequentialTest(2 * len(stages)) for stage in stages}
 
+    def exclude(self, name: str) -> None:
+        """It is drawn no more, and keeps its share of the error."""
+        self._stages = [stage for stage in self._stages if stage.name != name]
+
     def record(self, block: TrialBlock) -> None:
         if block.complete and block.about is not None:
             with_it = observations(trial for trial in block.trials if block.about in trial.on)

@@ -248,6 +248,7 @@ class TrialRunner:
 
 
 def next_block(steps: SharedSteps) -> TrialBlock | None:
+    """None when all is decided, or the time does not allow another."""
     campaign = steps.campaign
     planner = replay.search_planner(campaign) if campaign.search else replay.stage_planner(campaign)
     return planner.next_block(seconds_for_blocks(campaign), campaign.pace, COIN)

@@ -3,7 +3,7 @@
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass
 from random import Random
-from typing import NamedTuple, Protocol
+from typing import NamedTuple
 
 from rttune.latency.evidence import Observation
 
@@ -48,16 +48,6 @@ class Pace(NamedTuple):
 
     def of_a_block(self, block: TrialBlock) -> float:
         return sum(self.trial_s + self.reboot_s * trial.fresh_boot for trial in block.trials)
-
-
-class Planner(Protocol):
-    """It keeps nothing but what it is told, so a new process replays the stored blocks."""
-
-    def record(self, block: TrialBlock) -> None:
-        """One that is not complete counts for nothing."""
-
-    def next_block(self, seconds_left: float, pace: Pace, coin: Random) -> TrialBlock | None:
-        """None when all is decided, or the time does not allow another."""
 
 
 def pair_of(
