@@ -11,6 +11,7 @@ from rttune.campaign import replay
 from rttune.campaign.model import Campaign, CampaignStatus, Candidate, Experiment, Search
 from rttune.campaign.trials import TrialRun, observations
 from rttune.host.base import Host
+from rttune.host.records import json_object
 from rttune.latency.evidence import Direction, Effect, Observation
 
 SettingVerdict = Literal["helps", "harms", "not shown", "given up"]
@@ -34,13 +35,15 @@ class SettingRow(NamedTuple):
         return _VERDICTS[self.effect.direction] if self.given_up is None else "given up"
 
 
+@json_object()
 class PooledRuns(NamedTuple):
     runs: int
     avg_us: float | None
     max_us: float  # the highest judged latency
 
 
-class KernelRow(NamedTuple):
+@json_object()
+class Kernel(NamedTuple):
     release: str
     setting: str | None  # None for the one that the search started on
     figures: PooledRuns | None
@@ -51,7 +54,7 @@ class SearchResult(NamedTuple):
     rows: Sequence[SettingRow]  # what helps comes first
     winner: Sequence[str]  # what is kept, or else what helps, and of a group the best
     confirmation: Effect | None  # of the winner against the starting point. None without a winner
-    kernels: Sequence[KernelRow]  # empty unless kernels are tried
+    kernels: Sequence[Kernel]  # empty unless kernels are tried
     budget_us: float
     as_kept: PooledRuns | None  # the runs that had just what is kept
     caveats: Sequence[str]
@@ -137,13 +140,13 @@ def _pooled(runs: Sequence[Observation]) -> PooledRuns | None:
     return PooledRuns(len(runs), average_us, max(run.worst_us for run in runs))
 
 
-def _kernel_rows(search: Search, trials: Sequence[TrialRun]) -> Iterator[KernelRow]:
+def _kernel_rows(search: Search, trials: Sequence[TrialRun]) -> Iterator[Kernel]:
     releases = {one.name: one.kernel for one in search.candidates if one.kernel}
     if releases:
         at_start = (trial for trial in trials if releases.keys().isdisjoint(trial.on))
-        yield KernelRow(search.kernel, None, _pooled(observations(at_start)))
+        yield Kernel(search.kernel, None, _pooled(observations(at_start)))
     for name, release in releases.items():
-        yield KernelRow(release, name, _pooled(observations(t for t in trials if name in t.on)))
+        yield Kernel(release, name, _pooled(observations(t for t in trials if name in t.on)))
 
 
 def result_of(host: Host, status: CampaignStatus) -> SearchResult:

@@ -1,24 +1,24 @@
 """The document ``rttune.search/1``."""
 
-from typing import Literal
+from typing import Annotated, Any, Literal
 
 from typing_extensions import TypedDict
 
 from rttune import __version__
-from rttune.campaign.search_result import SearchResult, SettingRow, SettingVerdict
+from rttune.campaign.search_result import (
+    Kernel,
+    PooledRuns,
+    SearchResult,
+    SettingRow,
+    SettingVerdict,
+)
 from rttune.campaign.views import search_wording
 from rttune.campaign.views.progress import progress_of
-from rttune.host.records import as_document
+from rttune.host.records import Describes, as_document
 from rttune.latency.evidence import ERROR_RATE
 from rttune.latency.probe_choice import ProbeTarget
 from rttune.latency.views.effect_wording import EffectDocument, effect_document
 from rttune.tuning.campaign_progress import CampaignProgressDocument
-
-
-class PooledRunsDocument(TypedDict):
-    runs: int
-    avg_us: float | None
-    max_us: float  # the highest judged latency
 
 
 class SettingDocument(TypedDict):
@@ -33,12 +33,6 @@ class SettingDocument(TypedDict):
     given_up: str | None  # why
     kept: bool
     was_on: bool  # in the profile that the search was given
-
-
-class KernelDocument(TypedDict):
-    release: str
-    setting: str | None  # None for the one that the search started on
-    figures: PooledRunsDocument | None
 
 
 class SearchDocument(CampaignProgressDocument):
@@ -62,11 +56,11 @@ class SearchDocument(CampaignProgressDocument):
     caveats: list[str]
     settings: list[SettingDocument]
     not_tried: dict[str, str]
-    kernels: list[KernelDocument]
+    kernels: list[Annotated[dict[str, Any], Describes(Kernel)]]
     winner: list[str]
     confirmation: EffectDocument | None
     kept: list[str]
-    kept_figures: PooledRunsDocument | None  # of the runs that had just that
+    kept_figures: Annotated[dict[str, Any], Describes(PooledRuns)] | None  # of runs with just that
     keeps_budget: bool | None
     switched_off: list[str]  # on in the given profile, and off in the written one
     profile_written: str | None

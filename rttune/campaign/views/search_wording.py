@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from rttune.campaign.model import Campaign, Candidate
-from rttune.campaign.search_result import KernelRow, SearchResult, SettingRow
+from rttune.campaign.search_result import Kernel, SearchResult, SettingRow
 from rttune.campaign.views import wording
 from rttune.campaign.views.forest import ForestEntry, with_pairs
 from rttune.latency.evidence import ERROR_RATE
@@ -65,7 +65,7 @@ def forest_entries(result: SearchResult) -> list[ForestEntry]:
     return with_pairs(entries)
 
 
-def kernel_cells(result: SearchResult, kernel: KernelRow) -> list[str]:
+def kernel_cells(result: SearchResult, kernel: Kernel) -> list[str]:
     """Runs, average, maximum and verdict."""
     verdicts = {row.candidate.name: describe_verdict(row) for row in result.rows}
     verdict = verdicts[kernel.setting] if kernel.setting else "at the start"
