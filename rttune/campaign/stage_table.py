@@ -2,12 +2,12 @@
 
 from collections.abc import Collection, Mapping, Sequence
 from contextlib import suppress
+from statistics import median
 from typing import Literal, NamedTuple
 
 from rttune.audit.results import EXIT_FINDINGS, EXIT_INCOMPLETE, EXIT_OK
 from rttune.campaign import replay
 from rttune.campaign.model import Campaign, CampaignStage, CampaignStatus
-from rttune.campaign.spread import Spread, share_between, spread_of
 from rttune.errors import RttuneError
 from rttune.host.base import Host
 from rttune.host.records import json_object
@@ -21,7 +21,14 @@ from rttune.tuning.rollback import in_effect
 _UNTUNED_GUEST = "The guest ran untuned"
 
 
-class Figures(NamedTuple):
+@json_object()
+class Spread(NamedTuple):
+    low_us: float
+    high_us: float
+
+
+@json_object()
+class StageFigures(NamedTuple):
     """Of all the runs of a stage together."""
 
     min_us: float | None
@@ -29,7 +36,9 @@ class Figures(NamedTuple):
     max_us: float
     overruns: int | None
     verdict: Verdict  # pass only if every run passes
-    spread: Spread  # of each run's judged latency: its maximum, or the profile's percentile
+    # Both are of each run's judged latency: its maximum, or the profile's percentile.
+    median_worst_us: float
+    spread: Spread | None  # None with a single run
 
 
 @json_object()
@@ -53,7 +62,7 @@ class Advice(NamedTuple):
 class StageRow(NamedTuple):
     stage: CampaignStage
     runs: Sequence[Run]
-    figures: Figures | None
+    figures: StageFigures | None
     change: Shift | None = None  # from the measured stage before it
     advice: Advice | None = None
     rollback_id: int | None = None  # the apply that undoes it together with the later stages
@@ -131,20 +140,28 @@ class StageTable(NamedTuple):
         return EXIT_OK if kept else EXIT_FINDINGS
 
 
-def figures_of(runs: Sequence[Run]) -> Figures:
+def figures_of(runs: Sequence[Run]) -> StageFigures:
     measured, judged = [run.measurement for run in runs], [judge(run) for run in runs]
     minima = [one.min_us for one in measured if one.min_us is not None]
     weighted = [(m.avg_us, m.samples) for m in measured if m.avg_us is not None and m.samples]
     samples = sum(count for _, count in weighted)
     overruns = [one.overruns for one in judged if one.overruns is not None]
-    return Figures(
+    worst_us = [one.worst_us for one in judged]
+    return StageFigures(
         min(minima, default=None),
         round(sum(avg * count for avg, count in weighted) / samples, 3) if samples else None,
         max(one.max_us for one in measured),
         sum(overruns) if len(overruns) == len(runs) else None,
         "pass" if all(one.verdict == "pass" for one in judged) else "fail",
-        spread_of([one.worst_us for one in judged]),
+        median(worst_us),
+        Spread(min(worst_us), max(worst_us)) if len(runs) > 1 else None,
     )
+
+
+def share_between(before: StageFigures, after: StageFigures) -> float | None:
+    """Of the earlier median: -0.5 is half the latency. None from zero."""
+    before_us, after_us = before.median_worst_us, after.median_worst_us
+    return after_us / before_us - 1 if before_us > 0 else None
 
 
 def stage_table(
@@ -155,7 +172,7 @@ def stage_table(
 ) -> StageTable:
     """``runs`` by their ids, and the ids of the applies that have not been rolled back."""
     rows: list[StageRow] = []
-    earlier: Figures | None = None
+    earlier: StageFigures | None = None
     stages = status.campaign.stages
     for at, stage in enumerate(stages):
         own = [_as_a_stage(runs[run_id]) for run_id in stage.run_ids if run_id in runs]
@@ -164,7 +181,7 @@ def stage_table(
         rollback_id = next(undo, None) if at else None
         row = StageRow(stage, own, figures, None, None, rollback_id, evidence.get(stage.name))
         if earlier and figures and stage.over:
-            share = share_between(earlier.spread, figures.spread)
+            share = share_between(earlier, figures)
             row = row._replace(change=Shift(row.direction, share))
         rows.append(row)
         earlier = figures or earlier
@@ -188,7 +205,7 @@ def _first_to_undo(measured: Sequence[StageRow]) -> int:
     It stays if one of them is shown to be better. It stays too if one is undecided and the figures
     ended lower than they were before it: that may be a gain, and a rollback would lose it.
     """
-    medians_us = [row.figures.spread.median_us for row in measured if row.figures]
+    medians_us = [row.figures.median_worst_us for row in measured if row.figures]
     for at, row in enumerate(measured):
         later = {one.direction for one in measured[at + 1 :]}
         may_gain = "no clear change" in later and medians_us[-1] < medians_us[at - 1]

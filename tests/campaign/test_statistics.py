@@ -7,7 +7,6 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from rttune.campaign.model import Campaign, CampaignStage, CampaignStatus, CampaignTerms, Experiment
-from rttune.campaign.spread import spread_of
 from rttune.campaign.stage_table import evidence_of, figures_of, stage_table
 from rttune.campaign.trials import TrialBlock, TrialRun
 from rttune.campaign.views.document import campaign_document
@@ -67,9 +66,15 @@ def actions(table):
     return [row.advice and row.advice.action for row in table.rows[1:]]
 
 
+def median_and_spread(*maxima):
+    figures = figures_of([peaking_at(max_us) for max_us in maxima])
+    return figures.median_worst_us, figures.spread
+
+
 def test_a_spread_is_the_extremes_and_the_median():
-    assert spread_of([30, 10, 26]) == (3, 10, 26, 30)
-    assert spread_of([8, 1, 2, 100]) == (4, 1, 5, 100)
+    assert median_and_spread(30, 10, 26) == (26, (10, 30))
+    assert median_and_spread(8, 4, 6, 100) == (7, (4, 100))
+    assert median_and_spread(8) == (8, None)
 
 
 def test_a_stage_pools_its_runs_by_their_samples():
@@ -79,11 +84,11 @@ def test_a_stage_pools_its_runs_by_their_samples():
         second._replace(measurement=second.measurement._replace(avg_us=2.0, min_us=2)),
     ]
     # (4 x 1,000 + 2 x 3,000) / 4,000 = 2.5, and ten samples lie past the period of 100 us.
-    assert figures_of(runs) == (2, 2.5, 120, 10, "fail", (2, 40, 80, 120))
+    assert figures_of(runs) == (2, 2.5, 120, 10, "fail", 80, (40, 120))
 
 
 def test_a_profile_with_a_percentile_is_compared_by_that():
-    assert figures_of([peaking_at(900, percentile=99)]).spread.high_us < 5
+    assert figures_of([peaking_at(900, percentile=99)]).median_worst_us < 5
 
 
 def test_without_pairs_the_published_table_gives_its_figures_and_keeps_every_stage():

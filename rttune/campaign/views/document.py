@@ -7,7 +7,7 @@ from typing_extensions import NotRequired, TypedDict
 
 from rttune import __version__
 from rttune.campaign.model import Phase
-from rttune.campaign.stage_table import Advice, Figures, Shift, StageRow, StageTable
+from rttune.campaign.stage_table import Advice, Shift, StageFigures, StageRow, StageTable
 from rttune.campaign.views import wording
 from rttune.campaign.views.progress import progress_of
 from rttune.host.records import Describes, as_document
@@ -16,25 +16,9 @@ from rttune.latency.evidence import ERROR_RATE
 from rttune.latency.probe_choice import ProbeTarget
 from rttune.latency.published import Study
 from rttune.latency.run_document import RunDocument, run_document
-from rttune.latency.scoring import Verdict
 from rttune.latency.views.compare_document import PublishedDocument, compare_document
 from rttune.latency.views.effect_wording import EffectDocument, effect_document
 from rttune.tuning.campaign_progress import CampaignProgressDocument, StageName
-
-
-class SpreadDocument(TypedDict):
-    low_us: float
-    high_us: float
-
-
-class StageFiguresDocument(TypedDict):
-    min_us: float | None
-    avg_us: float | None
-    max_us: float
-    overruns: int | None
-    verdict: Verdict
-    median_worst_us: float  # of each run's worst_us
-    spread: SpreadDocument | None  # None with a single run
 
 
 class StageDocument(TypedDict):
@@ -47,7 +31,7 @@ class StageDocument(TypedDict):
     host_kernel: str | None
     problems: list[str]
     left: dict[str, str]
-    figures: StageFiguresDocument | None
+    figures: Annotated[dict[str, Any], Describes(StageFigures)] | None
     change: Annotated[dict[str, Any], Describes(Shift)] | None
     effect: NotRequired[EffectDocument | None]  # None if rttune cannot switch the stage
     advice: Annotated[dict[str, Any], Describes(Advice)] | None
@@ -75,19 +59,6 @@ class CampaignDocument(CampaignProgressDocument):
     published: list[PublishedDocument]
 
 
-def _figures_document(figures: Figures) -> StageFiguresDocument:
-    spread = figures.spread
-    return StageFiguresDocument(
-        min_us=figures.min_us,
-        avg_us=figures.avg_us,
-        max_us=figures.max_us,
-        overruns=figures.overruns,
-        verdict=figures.verdict,
-        median_worst_us=spread.median_us,
-        spread={"low_us": spread.low_us, "high_us": spread.high_us} if spread.runs > 1 else None,
-    )
-
-
 def _stage_document(row: StageRow) -> StageDocument:
     stage = row.stage
     return StageDocument(
@@ -100,7 +71,7 @@ def _stage_document(row: StageRow) -> StageDocument:
         host_kernel=stage.kernel,
         problems=stage.problems,
         left=stage.left,
-        figures=_figures_document(row.figures) if row.figures else None,
+        figures=as_document(row.figures),
         change=as_document(row.change),
         effect=effect_document(row.evidence.effect) if row.evidence else None,
         advice=as_document(row.advice),

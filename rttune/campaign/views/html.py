@@ -25,7 +25,7 @@ def _figures(row: StageRow) -> list[str]:
     return [
         *("" if us is None else figure(us) for us in latencies),
         "" if figures.overruns is None else f"{figures.overruns:,}",
-        wording.describe_spread(figures.spread) or "one run",
+        wording.describe_spread(figures.spread) if figures.spread else "one run",
     ]
 
 

@@ -86,7 +86,7 @@ def _cells(row: StageRow) -> list[Span]:
         cell(figures.avg_us, lambda us: figure(round(us, 1))),
         cell(figures.max_us, figure, "bold"),
         cell(figures.overruns, "{:,}".format),
-        cell(wording.describe_spread(figures.spread), str),
+        cell(figures.spread, wording.describe_spread),
         cell(change, wording.describe_share),
         cell(
             change and change.direction, wording.describe_direction, DIRECTION_STYLES[row.direction]

@@ -4,8 +4,7 @@ from collections.abc import Iterator
 from math import ceil
 
 from rttune.campaign.model import Campaign, CampaignStatus
-from rttune.campaign.spread import Spread, share_between
-from rttune.campaign.stage_table import Shift, StageRow, StageTable
+from rttune.campaign.stage_table import Shift, Spread, StageRow, StageTable, share_between
 from rttune.campaign.views.forest import ForestEntry, with_pairs
 from rttune.latency.evidence import ERROR_RATE, Direction
 from rttune.latency.published import STUDIES, Study
@@ -72,8 +71,8 @@ def next_step(status: CampaignStatus) -> tuple[str, list[str]] | None:
     return None
 
 
-def describe_spread(spread: Spread) -> str | None:
-    return f"{figure(spread.low_us)}-{figure(spread.high_us)}" if spread.runs > 1 else None
+def describe_spread(spread: Spread) -> str:
+    return f"{figure(spread.low_us)}-{figure(spread.high_us)}"
 
 
 def describe_share(change: Shift) -> str:
@@ -89,15 +88,15 @@ def describe_outcome(table: StageTable) -> str | None:
     figures = [row.figures for row in table.measured if row.figures]
     if table.status.state != "finished" or not figures:
         return None
-    first, last, run = figures[0].spread, figures[-1].spread, table.runs[-1]
-    verdict = "keeps" if figures[-1].verdict == "pass" else "misses"
+    first, last, run = figures[0], figures[-1], table.runs[-1]
+    verdict = "keeps" if last.verdict == "pass" else "misses"
     outcome = f"The last stage measured {verdict} the budget of {describe_budget(run)}."
     if len(figures) == 1:
         return outcome
-    what = judge(run).worst_name + (" of the median run" if last.runs > 1 else "")
+    what = judge(run).worst_name + (" of the median run" if last.spread else "")
     share = share_between(first, last)
     by = "" if share is None else f" ({describe_factor(share + 1)})"
-    went = f"from {figure(first.median_us)} us to {figure(last.median_us)} us{by}"
+    went = f"from {figure(first.median_worst_us)} us to {figure(last.median_worst_us)} us{by}"
     return f"The {what} went {went}. {outcome}"
 
 
