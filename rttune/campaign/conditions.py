@@ -49,6 +49,13 @@ def subject_of(host: WritableHost, campaign: Campaign, settings: Settings | None
     return Subject(case, intent.site_checks, applied)
 
 
+def subject_to_tune(host: WritableHost, campaign: Campaign) -> Subject:
+    subject = subject_of(host, campaign)
+    if kernel.booted_with(subject.case.facts, OFF_SWITCH):
+        raise RttuneError(f"This boot has {OFF_SWITCH}.", "Reboot without it, then resume.")
+    return subject
+
+
 def run_request(host: WritableHost, campaign: Campaign, **of_this_run: Any) -> MeasureRequest:
     terms = campaign.terms
     return store.whole_probe(host, campaign).request(

@@ -2,9 +2,8 @@
 
 from math import ceil, inf
 
-from rttune.campaign import applies, store, trial_setups
+from rttune.campaign import applies, conditions, store, trial_setups
 from rttune.campaign.model import Campaign, Experiment
-from rttune.campaign.shared_steps import SharedSteps
 from rttune.campaign.timekeeping import guess_reboot_s
 from rttune.campaign.trial_runner import next_block
 from rttune.errors import RttuneError
@@ -22,9 +21,8 @@ _NEEDS_REBOOTS = "Its trials take reboots, which need --reboot."
 _ANEW = "Start a new one."
 
 
-def grant(steps: SharedSteps, time_s: float) -> None:
+def grant(host: WritableHost, campaign: Campaign, time_s: float, watch: RunObserver) -> None:
     """An unfinished one keeps the time that it has left. It writes nothing."""
-    host, campaign = steps.host, steps.campaign
     experiment = campaign.experiment or Experiment(0, reboot_guess_s=guess_reboot_s(host))
     campaign.experiment = experiment
     left_s = 0 if campaign.ended else experiment.seconds_left
@@ -32,13 +30,13 @@ def grant(steps: SharedSteps, time_s: float) -> None:
     if experiment.going_back:
         experiment.going_back, experiment.boot = False, None
     if campaign.ended:
-        _refuse_if_changed(steps)
+        _refuse_if_changed(host, campaign)
         leave_out_stages_that_need_reboots(host, campaign)
-        _refuse_in_vain(steps, experiment, time_s)
+        _refuse_in_vain(campaign, experiment, time_s)
         campaign.ended = None
     reboots = f"up to about {campaign.reboots_left}" if campaign.reboots_left else "no"
     left = describe_seconds(round(experiment.seconds_left))
-    steps.hooks.watch.say(f"The trials have {left} from now on, with {reboots} reboots.")
+    watch.say(f"The trials have {left} from now on, with {reboots} reboots.")
 
 
 def leave_out_stages_that_need_reboots(host: WritableHost, campaign: Campaign) -> None:
@@ -62,15 +60,14 @@ def describe_needed(seconds: float) -> str:
     return f"{ceil(seconds / 60)}m"
 
 
-def _refuse_if_changed(steps: SharedSteps) -> None:
-    host, campaign = steps.host, steps.campaign
+def _refuse_if_changed(host: WritableHost, campaign: Campaign) -> None:
     try:
         applies.refuse_if_changed_by_others(host, campaign)
     except RttuneError as error:
         raise RttuneError(f"The machine has changed since. {error.cause}", _ANEW) from None
     measured_on = [stage.kernel for stage in campaign.stages if stage.kernel]
     then = campaign.search.kernel if campaign.search else next(reversed(measured_on), None)
-    now = kernel.release(steps.subject().case.facts).text
+    now = kernel.release(conditions.subject_to_tune(host, campaign).case.facts).text
     if then not in (None, now):
         raise RttuneError(
             f"It was measured on Linux {then}, and {now} is running.", f"Boot that kernel. {_ANEW}"
@@ -82,10 +79,10 @@ def _refuse_if_changed(steps: SharedSteps) -> None:
         raise obstacle
 
 
-def _refuse_in_vain(steps: SharedSteps, experiment: Experiment, time_s: float) -> None:
+def _refuse_in_vain(campaign: Campaign, experiment: Experiment, time_s: float) -> None:
     def is_enough(seconds: float) -> bool:
         experiment.time_s = experiment.spent_s + seconds
-        return next_block(steps) is not None
+        return next_block(campaign) is not None
 
     if not is_enough(inf):
         if _NEEDS_REBOOTS in experiment.excluded.values():

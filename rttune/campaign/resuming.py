@@ -1,12 +1,10 @@
 """The terms on which a campaign goes on: more time, more consent, and every reason to refuse."""
 
-from contextlib import nullcontext
 from copy import deepcopy
 from typing import NamedTuple
 
 from rttune.campaign import conditions, more_time, store
 from rttune.campaign.model import Campaign
-from rttune.campaign.shared_steps import CampaignHooks, SharedSteps
 from rttune.errors import RttuneError
 from rttune.host.writable import WritableHost
 from rttune.latency.probe_choice import ProbeChoice
@@ -44,8 +42,7 @@ def plan_resume(
     terms.skip_manual |= request.skip_manual
     terms.force |= request.force
     if request.time_s is not None:
-        hooks = CampaignHooks(watch, lambda: nullcontext(watch), nullcontext)
-        more_time.grant(SharedSteps(host, campaign, hooks), request.time_s)
+        more_time.grant(host, campaign, request.time_s, watch)
     return Resumption(stored, campaign, probe)
 
 

@@ -8,7 +8,7 @@ from typing import NamedTuple
 from rttune.campaign import conditions, store
 from rttune.campaign.model import Campaign
 from rttune.errors import RttuneError
-from rttune.facts import kernel, machine
+from rttune.facts import machine
 from rttune.facts.base import Facts
 from rttune.facts.tasks import read_task
 from rttune.host.base import NoEvidence
@@ -22,7 +22,6 @@ from rttune.text import plural
 from rttune.tuning import resume_unit
 from rttune.tuning.kernel_settings import systemctl
 from rttune.tuning.subject import Subject
-from rttune.tuning.translate import OFF_SWITCH
 
 _POLL_S = 0.1
 
@@ -64,10 +63,7 @@ class SharedSteps:
             raise MustWait
 
     def subject(self) -> Subject:
-        subject = conditions.subject_of(self.host, self.campaign)
-        if kernel.booted_with(subject.case.facts, OFF_SWITCH):
-            raise RttuneError(f"This boot has {OFF_SWITCH}.", "Reboot without it, then resume.")
-        return subject
+        return conditions.subject_to_tune(self.host, self.campaign)
 
     def refuse_if_occupied(self, subject: Subject) -> None:
         conditions.refuse_if_occupied(subject.case, self.campaign.probe, self.campaign.terms.force)

@@ -4,7 +4,7 @@ from contextlib import suppress
 from random import SystemRandom
 
 from rttune.campaign import applies, conditions, fault_isolation, replay, trial_setups
-from rttune.campaign.model import Experiment
+from rttune.campaign.model import Campaign, Experiment
 from rttune.campaign.profile_delivery import write_again_if_gone, write_profile
 from rttune.campaign.shared_steps import MustWait, SharedSteps, describe_run
 from rttune.campaign.timekeeping import ExperimentClock, seconds_for_blocks
@@ -114,7 +114,7 @@ class TrialRunner:
 
     def _draw(self) -> TrialRun | None:
         """The block is stored before it begins, so that no interruption can draw it again."""
-        if block := next_block(self._steps) or replay.closing_block(self._campaign):
+        if block := next_block(self._campaign) or replay.closing_block(self._campaign):
             self._experiment.blocks.append(block)
             self._save()
         return self._experiment.next_trial
@@ -247,9 +247,8 @@ class TrialRunner:
             self._say(f"Until the next reboot, {due[0]}.")
 
 
-def next_block(steps: SharedSteps) -> TrialBlock | None:
+def next_block(campaign: Campaign) -> TrialBlock | None:
     """None when all is decided, or the time does not allow another."""
-    campaign = steps.campaign
     planner = replay.search_planner(campaign) if campaign.search else replay.stage_planner(campaign)
     return planner.next_block(seconds_for_blocks(campaign), campaign.pace, COIN)
 
