@@ -54,6 +54,10 @@ class CampaignStage:
         """In the last stage the guest itself is tuned, even if the host needs nothing more."""
         return self.name in ("baseline", "qemu")
 
+    def has_rebooted(self, boot_id: str | None) -> bool:
+        """Since it began to wait."""
+        return self.phase in ("reboot", "by hand") and self.boot_id != boot_id
+
 
 @dataclass
 class CampaignTerms:
@@ -127,6 +131,10 @@ class Experiment:
     @property
     def awaited_boot(self) -> TrialBoot | None:
         return self.boot if self.boot and self.boot.came_as is None else None
+
+    def has_rebooted(self, boot_id: str | None) -> bool:
+        """Into the boot that it asked for, or out of a trial's boot that has died."""
+        return self.boot is not None and boot_id != (self.boot.came_as or self.boot.from_boot)
 
 
 @dataclass
@@ -232,6 +240,10 @@ class Campaign:
         settling_s = self.terms.settle_s * sum(left == self.terms.repeat for left in runs)
         stages_s = sum(runs) * self._run_s + settling_s + self._stage_reboots_left * REBOOT_S
         return stages_s + self._trial_seconds_left
+
+    def has_rebooted(self, boot_id: str | None) -> bool:
+        in_hand = self.current or self.experiment
+        return in_hand is not None and in_hand.has_rebooted(boot_id)
 
     @property
     def _run_s(self) -> float:

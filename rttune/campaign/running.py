@@ -33,7 +33,7 @@ def resume(
         # Somebody has just asked for it, so the unit's start says nothing about a reboot.
         unattended = by_unit and not store.has_mark(host, campaign, "go-on")
         resumption = resuming.plan_resume(host, campaign, request, hooks.watch)
-        if unattended and not _has_rebooted(host, campaign):
+        if unattended and not campaign.has_rebooted(machine.boot_id(Facts(host))):
             resume_unit.remove(host)
             return campaign
         resuming.commit(host, resumption, hooks.watch)
@@ -82,9 +82,3 @@ def carry_on(
             resume_unit.remove(host)
     campaign.ended = "finished"
     store.close(host, campaign)
-
-
-def _has_rebooted(host: WritableHost, campaign: Campaign) -> bool:
-    if campaign.current or campaign.experiment is None:
-        return stage_runner.has_rebooted(host, campaign.current)
-    return trial_runner.has_rebooted(campaign.experiment, machine.boot_id(Facts(host)))

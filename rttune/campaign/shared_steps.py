@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager, suppress
 from typing import NamedTuple
 
-from rttune.campaign import conditions, store
+from rttune.campaign import applies, conditions, store
 from rttune.campaign.model import Campaign
 from rttune.errors import RttuneError
 from rttune.facts import machine
@@ -61,6 +61,11 @@ class SharedSteps:
     def pause_if_asked(self) -> None:
         if self.cancelled():
             raise MustWait
+
+    def look(self) -> None:
+        """Before each step: is this still the machine that the steps so far have made?"""
+        self.pause_if_asked()
+        applies.refuse_if_changed_by_others(self.host, self.campaign)
 
     def subject(self) -> Subject:
         return conditions.subject_to_tune(self.host, self.campaign)

@@ -7,10 +7,8 @@ from rttune.campaign import applies, conditions, stages
 from rttune.campaign.model import CampaignStage, Phase
 from rttune.campaign.shared_steps import MustWait, SharedSteps, describe_run
 from rttune.errors import RttuneError
-from rttune.facts import kernel, machine
-from rttune.facts.base import Facts
+from rttune.facts import kernel
 from rttune.host.base import NoEvidence
-from rttune.host.writable import WritableHost
 from rttune.latency.request import MeasureRequest
 from rttune.latency.wording import describe_seconds
 from rttune.tuning import applying
@@ -19,13 +17,6 @@ from rttune.tuning.rollback import plan_rollback
 from rttune.tuning.rollback_run import carry_out_rollback
 from rttune.tuning.status import read_status
 from rttune.tuning.subject import Subject
-
-
-def has_rebooted(host: WritableHost, stage: CampaignStage | None) -> bool:
-    """Since the stage began to wait."""
-    if stage is None or stage.phase not in ("reboot", "by hand"):
-        return False
-    return stage.boot_id != machine.boot_id(Facts(host))
 
 
 class StageRunner:
@@ -52,9 +43,7 @@ class StageRunner:
         self._steps.save()
 
     def _checked_subject(self) -> Subject:
-        """Before each step: is this still the machine that the stages so far have made?"""
-        self._steps.pause_if_asked()
-        applies.refuse_if_changed_by_others(self._host, self._campaign)
+        self._steps.look()
         subject = self._steps.subject()
         if problems := read_status(self._host).problems:
             raise RttuneError(problems[0], "Resume once 'rttune status' names no problem.")
@@ -81,10 +70,11 @@ class StageRunner:
         by_hand = stages.steps_by_hand(plan, stage.name, stage.checks) if plan else {}
         if stage.phase == "by hand":
             # Much of a firmware set-up cannot be seen from Linux, so any reboot counts.
-            stage.changed_by_hand |= by_hand != stage.by_hand or has_rebooted(self._host, stage)
+            rebooted = stage.has_rebooted(self._steps.boot_id)
+            stage.changed_by_hand |= by_hand != stage.by_hand or rebooted
         stage.by_hand = by_hand
         if by_hand and not self._campaign.terms.skip_manual:
-            stage.boot_id = machine.boot_id(subject.case.facts)
+            stage.boot_id = self._steps.boot_id
             self._enter(stage, "by hand")
             raise MustWait
         if plan and stages.changed_checks(plan):
@@ -140,7 +130,7 @@ class StageRunner:
 
     def _reboot(self, stage: CampaignStage) -> None:
         """Any other boot ends the wait, whether the arguments took or not: there is no loop."""
-        if has_rebooted(self._host, stage):
+        if stage.has_rebooted(self._steps.boot_id):
             self._enter(stage, "measuring")
             return
         if not self._campaign.terms.reboot:

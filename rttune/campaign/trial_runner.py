@@ -3,7 +3,7 @@
 from contextlib import suppress
 from random import SystemRandom
 
-from rttune.campaign import applies, conditions, fault_isolation, replay, trial_setups
+from rttune.campaign import conditions, fault_isolation, replay, trial_setups
 from rttune.campaign.model import Campaign, Experiment
 from rttune.campaign.profile_delivery import write_again_if_gone, write_profile
 from rttune.campaign.shared_steps import MustWait, SharedSteps, describe_run
@@ -28,12 +28,6 @@ class _TrialFailed(Exception):
     ) -> None:
         super().__init__(reason)
         self.at_boot, self.culprits = at_boot, culprits or {}
-
-
-def has_rebooted(experiment: Experiment, boot_id: str | None) -> bool:
-    """Into the boot that it asked for, or out of a trial's boot that has died."""
-    boot = experiment.boot
-    return boot is not None and boot_id != (boot.came_as or boot.from_boot)
 
 
 class TrialRunner:
@@ -74,7 +68,7 @@ class TrialRunner:
         """Take stock of the boot that this process finds. True after the last reboot."""
         experiment, boot_id = self._experiment, self._steps.boot_id
         boot, trial = experiment.boot, self._experiment.next_trial
-        if boot is None or not has_rebooted(experiment, boot_id):
+        if boot is None or not experiment.has_rebooted(boot_id):
             experiment.boot = None if experiment.awaited_boot else boot
             return False
         experiment.boot = None
@@ -98,7 +92,7 @@ class TrialRunner:
 
     def _step(self) -> None:
         self._clock.begin_step()
-        self._look()
+        self._steps.look()
         trial = self._experiment.next_trial or self._draw()
         reboots = trial is not None and self._needs_a_boot(trial)
         if trial is None or not self._has_time(reboots):
@@ -106,11 +100,6 @@ class TrialRunner:
         else:
             self._try(trial, reboots)
         self._save()
-
-    def _look(self) -> None:
-        """Before each step: is this still the machine that the trials so far were made on?"""
-        self._steps.pause_if_asked()
-        applies.refuse_if_changed_by_others(self._host, self._campaign)
 
     def _draw(self) -> TrialRun | None:
         """The block is stored before it begins, so that no interruption can draw it again."""
@@ -240,7 +229,7 @@ class TrialRunner:
         # A trial boot that died may have left the default boot untuned.
         untuned = self._experiment.reboots and read_status(host).problems
         if campaign.terms.reboot and (due or untuned):
-            self._look()
+            self._steps.look()
             self._guard()
             self._reboot([], "Rebooting to put the machine back")
         if due:
