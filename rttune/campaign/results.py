@@ -9,7 +9,7 @@ from rttune.host.live import LiveHost
 
 
 def result_for(host: Host, status: CampaignStatus) -> SearchResult | StageTable:
-    return result_of(host, status) if status.campaign.search else table_of(host, status)
+    return result_of(status) if status.campaign.search else table_of(host, status)
 
 
 def profile_found(host: Host, status: CampaignStatus) -> str | None:

@@ -9,10 +9,9 @@ from rttune.audit.profile import Settings
 from rttune.audit.profile_files import merge_settings
 from rttune.campaign.model import Campaign, Candidate
 from rttune.campaign.replay import search_planner
+from rttune.campaign.search_result import VERDICTS
 from rttune.latency.evidence import Effect, Ratio
 from rttune.text import plural, printable
-
-_FINDINGS = {"better": "helps", "worse": "harms", "no clear change": "not shown"}
 
 
 def settings_for(campaign: Campaign, on: Collection[str]) -> Settings:
@@ -95,7 +94,7 @@ def _comments(campaign: Campaign, keeping: Collection[Candidate]) -> Iterator[st
 def _finding(effect: Effect) -> str:
     ratios = {"late bursts": effect.late, "latency": effect.worst}
     figures = [f"{name} {_ratio(ratio)}" for name, ratio in ratios.items() if ratio]
-    return "; ".join([f"{_FINDINGS[effect.direction]} in {plural(effect.pairs, 'pair')}", *figures])
+    return "; ".join([f"{VERDICTS[effect.direction]} in {plural(effect.pairs, 'pair')}", *figures])
 
 
 def _ratio(ratio: Ratio) -> str:

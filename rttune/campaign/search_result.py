@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from statistics import fmean
-from typing import Literal, NamedTuple
+from typing import Literal, NamedTuple, get_args
 
 from rttune.audit.catalogue import catalogue_with
 from rttune.audit.profile import Settings
@@ -10,17 +10,16 @@ from rttune.audit.results import EXIT_FINDINGS, EXIT_INCOMPLETE, EXIT_OK
 from rttune.campaign import replay
 from rttune.campaign.model import Campaign, CampaignStatus, Candidate, Experiment, Search
 from rttune.campaign.trials import TrialRun, observations
-from rttune.host.base import Host
 from rttune.host.records import json_object
 from rttune.latency.evidence import Direction, Effect, Observation
 
 SettingVerdict = Literal["helps", "harms", "not shown", "given up"]
-_VERDICTS: dict[Direction, SettingVerdict] = {
+VERDICTS: dict[Direction, SettingVerdict] = {
     "better": "helps",
     "worse": "harms",
     "no clear change": "not shown",
 }
-_ORDER = ("helps", "harms", "not shown", "given up")
+_ORDER = get_args(SettingVerdict)
 
 
 class SettingRow(NamedTuple):
@@ -32,7 +31,7 @@ class SettingRow(NamedTuple):
 
     @property
     def verdict(self) -> SettingVerdict:
-        return _VERDICTS[self.effect.direction] if self.given_up is None else "given up"
+        return VERDICTS[self.effect.direction] if self.given_up is None else "given up"
 
 
 @json_object()
@@ -57,7 +56,6 @@ class SearchResult(NamedTuple):
     kernels: Sequence[Kernel]  # empty unless kernels are tried
     budget_us: float
     as_kept: PooledRuns | None  # the runs that had just what is kept
-    caveats: Sequence[str]
     found_late: Sequence[str]  # would join what is kept, but is not confirmed together with it
     miss: str | None  # why one of the runs as kept missed the budget, where no latency tells
 
@@ -77,7 +75,8 @@ class SearchResult(NamedTuple):
 
     @property
     def representative(self) -> bool | None:
-        return not self.caveats if self.runs or self.caveats else None
+        caveats = self.experiment.caveats
+        return not caveats if self.runs or caveats else None
 
     @property
     def kept(self) -> list[Candidate]:
@@ -149,7 +148,7 @@ def _kernel_rows(search: Search, trials: Sequence[TrialRun]) -> Iterator[Kernel]
         yield Kernel(release, name, _pooled(observations(t for t in trials if name in t.on)))
 
 
-def result_of(host: Host, status: CampaignStatus) -> SearchResult:
+def result_of(status: CampaignStatus) -> SearchResult:
     campaign = status.campaign
     search, experiment = campaign.search, campaign.experiment
     assert search and experiment
@@ -177,7 +176,6 @@ def result_of(host: Host, status: CampaignStatus) -> SearchResult:
         list(_kernel_rows(search, screening)),
         replay.budget_us(campaign),
         _pooled(as_kept),
-        experiment.caveats,
         [name for name in planner.winner if planner.kept and name not in planner.kept],
         next((run.miss for run in as_kept if run.miss), None),
     )

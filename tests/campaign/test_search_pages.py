@@ -19,7 +19,7 @@ from rttune.campaign.views.forest_svg import forest_svg
 from rttune.campaign.views.forest_terminal import add_forest
 from rttune.campaign.views.search_document import search_document
 from rttune.campaign.views.search_html import search_html
-from rttune.campaign.views.search_terminal import add_search_plan, search_page
+from rttune.campaign.views.search_terminal import search_page, search_plan_page
 from rttune.latency.evidence import Effect, Ratio
 from rttune.latency.probe_choice import ProbeChoice
 from rttune.render.page import Page
@@ -45,7 +45,7 @@ def search():
 
 
 def result(campaign, state="finished"):
-    return result_of(None, CampaignStatus(campaign, state))
+    return result_of(CampaignStatus(campaign, state))
 
 
 def lines(page):
@@ -146,8 +146,7 @@ def test_a_running_search_claims_no_result(search, blocks):
 
 def test_the_plan_names_costs_boots_and_what_is_left_out(search):
     search.experiment.spent_s = 0
-    page = Page()
-    add_search_plan(page, search, ["Mind the gap."])
+    page = search_plan_page(search, ["Mind the gap."])
     for wanted in (
         "cpu.idle-poll takes a boot Idle CPUs poll Cost They run hot",
         "sched.timer-migration switched while running, on in your profile",

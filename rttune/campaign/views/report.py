@@ -110,7 +110,6 @@ class ReportedSearch(NamedTuple):
             rows=rows,
             winner=redact(result.winner),
             kernels=redact(result.kernels),
-            caveats=redact(result.caveats),
         )
         return ReportedSearch(hidden, {})
 
@@ -136,7 +135,7 @@ def reported_campaign(host: Host) -> ReportedCampaign | None:
     if status is None:
         return None
     if status.campaign.search:
-        result = result_of(host, status)
+        result = result_of(status)
         return ReportedSearch(result, _a_run_of(host, status.campaign)) if result.runs else None
     runs = runs_of(host, status.campaign)
     return ReportedStages(status, runs, evidence_of(status.campaign)) if runs else None

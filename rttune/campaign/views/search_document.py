@@ -106,7 +106,7 @@ def search_document(result: SearchResult) -> SearchDocument:
         "reboots": experiment.reboots,
         "chance_of_a_false_change": ERROR_RATE,
         "representative": result.representative,
-        "caveats": list(result.caveats),
+        "caveats": list(experiment.caveats),
         "settings": [_setting_document(row) for row in result.rows],
         "not_tried": result.search.not_tried,
         "kernels": [as_document(row) for row in result.kernels],

@@ -32,10 +32,11 @@ def _add_not_tried(page: Page, campaign: Campaign) -> None:
             page.paragraph(reason, "dim", 4)
 
 
-def add_search_plan(page: Page, campaign: Campaign, notes: Sequence[str]) -> None:
+def search_plan_page(campaign: Campaign, notes: Sequence[str]) -> Page:
     search, experiment = campaign.search, campaign.experiment
     assert search and experiment
-    given = on_in_profile(campaign)
+    page, given = Page(), on_in_profile(campaign)
+    add_profile(page, campaign)
     _add_heading(page, "Settings to try", "all are off at the starting point")
     for candidate in search.candidates:
         how = "takes a boot" if candidate.boot else "switched while running"
@@ -61,12 +62,6 @@ def add_search_plan(page: Page, campaign: Campaign, notes: Sequence[str]) -> Non
         f"The machine is put back as it is now. A profile is written{where}, which has on only "
         "what was shown to help and then confirmed.",
     )
-
-
-def search_plan_page(campaign: Campaign, notes: Sequence[str]) -> Page:
-    page = Page()
-    add_profile(page, campaign)
-    add_search_plan(page, campaign, notes)
     return page
 
 
@@ -102,12 +97,12 @@ def search_page(result: SearchResult, width: int | None = None) -> Page:
 
 
 def add_search_table(page: Page, result: SearchResult) -> None:
-    campaign = result.status.campaign
+    campaign, experiment = result.status.campaign, result.experiment
     add_profile(page, campaign)
     page.field("Runs", search_wording.describe_runs(campaign))
-    if reboots := result.experiment.reboots:
+    if reboots := experiment.reboots:
         page.field("Reboots", f"{reboots:,} made")
-    add_caveats(page, result.representative, search_wording.NOT_REPRESENTATIVE, result.caveats)
+    add_caveats(page, result.representative, search_wording.NOT_REPRESENTATIVE, experiment.caveats)
     _add_settings(page, result)
     _add_not_tried(page, campaign)
     if any(kernel.figures for kernel in result.kernels):
