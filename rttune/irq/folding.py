@@ -19,6 +19,10 @@ class FoldedRow(NamedTuple):
     allowed: CpuSet
     effective: CpuSet
 
+    @property
+    def foreign(self) -> bool:
+        return self.rows[0].foreign
+
 
 class Column(NamedTuple):
     label: str
@@ -39,7 +43,7 @@ def _union(sets: Iterable[CpuSet | None]) -> CpuSet:
     return CpuSet(frozenset[int]().union(*filter(None, sets)))
 
 
-def _line(matrix: IrqMatrix, rows: Sequence[MatrixRow]) -> FoldedRow:
+def add_up(matrix: IrqMatrix, rows: Sequence[MatrixRow]) -> FoldedRow:
     active = [matrix.values(row) for row in rows if row.active] or [matrix.values(rows[0])]
     return FoldedRow(
         rows,
@@ -69,9 +73,9 @@ def fold_rows(matrix: IrqMatrix, show_all: bool) -> FoldedRows:
         if not show_all and not any(row.active or row.workload for row in rows):
             folded.idle.extend(rows)
         elif rows[0].numbered and rows[0].unmovable != "per-cpu":
-            folded.devices.append(_line(matrix, rows))
+            folded.devices.append(add_up(matrix, rows))
         else:
-            folded.kernel.append(_line(matrix, rows))
+            folded.kernel.append(add_up(matrix, rows))
     if not show_all:
         # Counts since boot decide in a watch too, so that rows do not jump with every frame.
         realtime = matrix.realtime_first()[: len(matrix.realtime)]

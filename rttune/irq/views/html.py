@@ -4,8 +4,7 @@ import math
 from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
-from rttune.facts.cpuset import CpuSet
-from rttune.irq.folding import Column, FoldedRow, FoldedRows, fold_columns, fold_rows
+from rttune.irq.folding import Column, FoldedRow, FoldedRows, add_up, fold_columns, fold_rows
 from rttune.irq.matrix import IrqMatrix
 from rttune.irq.views.table import compact
 from rttune.irq.views.wording import idle_rows, machine_wide_notes, starred_cpus
@@ -51,10 +50,6 @@ def _cell(
     return MatrixCell(compact(value), min(shade, _SHADES), intrudes)
 
 
-def _foreign(line: FoldedRow) -> bool:
-    return line.rows[0].foreign
-
-
 def _row(
     line: FoldedRow, matrix: IrqMatrix, columns: Sequence[Column], highest: float
 ) -> MatrixLine:
@@ -66,7 +61,7 @@ def _row(
         ", ".join(filter(None, ("workload" * first.workload, unmovable, first.device))),
         starred_cpus(line.allowed, matrix.realtime, _LONGEST_LIST),
         starred_cpus(line.effective, matrix.realtime, _LONGEST_LIST),
-        [_cell(c.total(line), highest, c.realtime and _foreign(line)) for c in columns],
+        [_cell(c.total(line), highest, c.realtime and line.foreign) for c in columns],
     )
 
 
@@ -78,16 +73,14 @@ def _cut(lines: Sequence[FoldedRow], matrix: IrqMatrix) -> list[FoldedRow]:
     """Lines past the limit are added up, the workload's apart, so that no count is lost."""
     kept, rest = list(lines[:_ROWS]), lines[_ROWS:]
     for foreign in (True, False):
-        alike = [line for line in rest if _foreign(line) == foreign]
+        alike = [line for line in rest if line.foreign == foreign]
         if len(alike) < 2:
             kept += alike
             continue
         rows = [row for line in alike for row in line.rows]
         rows[0] = rows[0]._replace(device=None, unmovable=None if foreign else rows[0].unmovable)
-        allowed = CpuSet(cpu for line in alike for cpu in line.allowed)
-        effective = CpuSet(cpu for line in alike for cpu in line.effective)
         name = f"{len(alike):,} more rows, added up"
-        kept.append(FoldedRow(rows, name, _by_cpu(alike, matrix), allowed, effective))
+        kept.append(add_up(matrix, rows)._replace(name=name))
     return kept
 
 
@@ -99,7 +92,8 @@ def _summary(matrix: IrqMatrix, folded: FoldedRows) -> str:
     realtime = matrix.realtime_first()[: len(matrix.realtime)]
     reached = sum(
         any(map(matrix.values(row).__getitem__, realtime))
-        for line in filter(_foreign, folded.devices)
+        for line in folded.devices
+        if line.foreign
         for row in line.rows
     )
     subject = plural(reached, "device IRQ") if reached else "No device IRQ"
@@ -108,7 +102,7 @@ def _summary(matrix: IrqMatrix, folded: FoldedRows) -> str:
 
 
 def _notes(matrix: IrqMatrix, folded: FoldedRows, columns: Sequence[Column]) -> Iterator[str]:
-    if matrix.seconds is None and any(map(_foreign, folded.devices)):
+    if matrix.seconds is None and any(line.foreign for line in folded.devices):
         yield "The counts include what fired before an IRQ was moved."
     for column in columns:
         if len(column.positions) > 1:
@@ -130,7 +124,7 @@ def irq_section(matrix: IrqMatrix) -> IrqSection:
     by_cpu = []
     if len(columns) < len(matrix.cpus) and folded.devices:
         totals = _by_cpu(folded.devices, matrix)
-        foreign = _by_cpu(list(filter(_foreign, folded.devices)), matrix)
+        foreign = _by_cpu([line for line in folded.devices if line.foreign], matrix)
         realtime, highest = matrix.realtime, max(totals)
         for cpu, total, intruding in zip(matrix.cpus, totals, foreign, strict=True):
             cell = _cell(total, highest, cpu in realtime and intruding > 0, scale=float)

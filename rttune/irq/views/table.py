@@ -84,8 +84,8 @@ class _Layout(NamedTuple):
         return text
 
     def number(self, line: FoldedRow, column: Column) -> tuple[str, str]:
-        value, foreign = column.total(line), line.rows[0].foreign
-        style = "dim" if not value else "bold red" if column.realtime and foreign else ""
+        value = column.total(line)
+        style = "dim" if not value else "bold red" if column.realtime and line.foreign else ""
         return compact(value), style
 
 
