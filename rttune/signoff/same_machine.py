@@ -31,14 +31,18 @@ class _Recorded(NamedTuple):
     statuses: dict[str, str]
 
 
+def identity(audit: Audit) -> dict[str, str]:
+    """The configuration with the host's name, since a record goes wherever its disk is cloned."""
+    host = machine.hostname(audit.case.facts)
+    return config.configuration(audit) | ({"host": host} if host else {})
+
+
 class Sameness:
     def __init__(self, audit: Audit, firmware: Mapping[str, str] | None = None) -> None:
         """A setting of the ``firmware`` that one side lacks is no gap: it is often not read."""
-        self._audit = audit
-        self._now = _Recorded(config.configuration(audit), config.statuses(audit))
+        self.audit = audit
+        self._now = _Recorded(identity(audit), config.statuses(audit))
         self._now.values.update(firmware or {})
-        if host := machine.hostname(audit.case.facts):
-            self._now.values["host"] = host
 
     def differences(self, run: Run) -> tuple[list[str], list[str]]:
         """What has changed since the run, and what cannot be compared."""
@@ -46,9 +50,9 @@ class Sameness:
             return ["it does not record the configuration that it was made on"], []
         with suppress(KeyError, ValueError):
             # A run on some of the real-time CPUs is one of several that add up.
-            if parse_list(then.values[_PLAN], MAX_CPUS - 1) <= self._audit.case.cpus.realtime:
+            if parse_list(then.values[_PLAN], MAX_CPUS - 1) <= self.audit.case.cpus.realtime:
                 then.values[_PLAN] = self._now.values[_PLAN]
-        return _changes(then, self._now), _gaps(then, self._now, self._audit)
+        return _changes(then, self._now), _gaps(then, self._now, self.audit)
 
 
 def _recorded(run: Run) -> _Recorded | None:

@@ -6,15 +6,14 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import NamedTuple
 
-from rttune.audit.configuration import changed_values, configuration
+from rttune.audit.configuration import changed_values
 from rttune.audit.profile import profile_hash
-from rttune.audit.results import Audit
 from rttune.errors import RttuneError
-from rttune.facts import machine
 from rttune.host.stored import StoredFormat
 from rttune.latency.store import result_folders, stored_files, stored_runs
 from rttune.signoff.checklist import Checklist, name_of
 from rttune.signoff.runs import refuting
+from rttune.signoff.same_machine import identity
 
 FOLDER = "sign-offs"
 _FORMAT = StoredFormat("rttune.sign-off/1", "sign-off", "Move it away, and sign again.", "format")
@@ -51,14 +50,8 @@ def sign_off_of(checklist: Checklist, record: Path) -> SignOff:
         checklist.go,
         tuple(name for name in checklist.needs_word if checklist.firmware[name]),
         profile_hash(audit.case.profile),
-        _identity(audit),
+        identity(audit),
     )
-
-
-def _identity(audit: Audit) -> dict[str, str]:
-    """With the host's name, since the record goes wherever its disk is cloned to."""
-    host = machine.hostname(audit.case.facts)
-    return configuration(audit) | ({"host": host} if host else {})
 
 
 def encode_sign_off(signed: SignOff) -> bytes:
@@ -102,7 +95,7 @@ def why_stale(signed: SignOff, now: Checklist) -> list[str]:
     audit = now.audit
     reasons = [
         f"{subject} was {old}, and is now {new}"
-        for subject, old, new in changed_values(signed.configuration, _identity(audit))
+        for subject, old, new in changed_values(signed.configuration, identity(audit))
     ]
     if signed.profile_hash != profile_hash(audit.case.profile):
         reasons.append("the profile has changed")
