@@ -5,6 +5,7 @@ import json
 import pytest
 
 from rttune.campaign import store
+from rttune.campaign.model import Experiment
 from tests.support.cli import run
 from tests.support.pilot import asynchronous, opened, until
 from tests.support.schemas import assert_valid
@@ -55,6 +56,18 @@ def test_the_report_has_the_campaign_and_redacts_it(rig, tmp_path, name):
         assert 'id="campaign"' in page
         for text in (page, document):
             assert [f"{name}-plc" in text, f"{name}-cell" in text] == [not options] * 2
+
+
+def test_a_redacted_report_hides_the_host_in_why_a_stage_was_given_up(rig, tmp_path):
+    rig.box.write("/proc/sys/kernel/hostname", "zebra7")
+    rig.start(*NO_REBOOT)
+    campaign = store.require(rig.host)
+    campaign.experiment = Experiment(60, excluded={"host": "zebra7 hung."})
+    store.save(rig.host, campaign)
+    assert run("report", "-o", tmp_path / "report", "--redact", host=rig.host).exit_code == 0
+    page = (tmp_path / "report/report.html").read_text()
+    assert "zebra7" not in page
+    assert "Left out of the trials: REDACTED-host1 hung." in page
 
 
 @asynchronous

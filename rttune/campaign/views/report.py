@@ -84,7 +84,11 @@ class ReportedStages(NamedTuple):
 
     def redacted(self, redact: Redact, redact_run: Callable[[Run], Run]) -> "ReportedStages":
         runs = {run_id: redact_run(run) for run_id, run in self.runs.items()}
-        return self._replace(status=_redacted_status(self.status, redact), runs=runs)
+        evidence = {
+            stage: one._replace(given_up=redact(one.given_up))
+            for stage, one in self.evidence.items()
+        }
+        return ReportedStages(_redacted_status(self.status, redact), runs, evidence)
 
     def share(self, applied: list[int]) -> CampaignShare:
         """``applied`` are the ids of the applies that have not been rolled back."""
