@@ -22,7 +22,7 @@ class TrialRun:
     # It needs a boot of its own, even if the running one has the right settings.
     fresh_boot: bool
     observation: Observation | None = None
-    run_id: str | None = None
+    run_id: str | None = None  # never set, but stored states have the key
     boot_id: str | None = None
 
 

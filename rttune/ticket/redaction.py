@@ -65,9 +65,13 @@ def _host_names(files: Mapping[str, bytes], runs: Sequence[Run]) -> Iterator[str
     for run in runs:
         yield str(_audited_host(run).get("name") or "")
         if run.setup and run.setup.ssh_target:
-            host = run.setup.ssh_target.removeprefix("ssh://").rpartition("@")[2]
-            if not re.fullmatch(r"[\d.]+(:\d+)?|.*:.*:.*", host):
-                yield host.partition(":")[0]
+            yield _ssh_host_name(run.setup.ssh_target)
+
+
+def _ssh_host_name(target: str) -> str:
+    """Empty for an address, which is replaced as such."""
+    host = target.removeprefix("ssh://").rpartition("@")[2]
+    return "" if re.fullmatch(r"[\d.]+(:\d+)?|.*:.*:.*", host) else host.partition(":")[0]
 
 
 def _chosen_names(files: Mapping[str, bytes], profile: Profile) -> Iterator[str]:
@@ -99,12 +103,14 @@ class Redactor:
         files: Mapping[str, bytes],
         runs: Sequence[Run],
         watch: WatchRecord | None = None,
+        ssh_target: str = "",
     ) -> None:
+        """``ssh_target`` is a campaign's: a search stores no run that would tell it."""
         profile, host = subject.case.profile, summarise_host(subject.case.facts)
         placeholders = Placeholders()
         versions = [host.kernel, host.bios]
         versions += [_audited_host(run).get(key) for run in runs for key in ("kernel", "bios")]
-        names = list(_host_names(files, runs))
+        names = [*_host_names(files, runs), _ssh_host_name(ssh_target)]
         if watch:
             versions.append(watch.kernel)
             names.append(watch.host or "")

@@ -86,7 +86,8 @@ def make_report(subject: Subject, runs: Sequence[Run] | None, redact: bool) -> R
         gaps.append(f"The snapshot in the report gives another verdict for {some(lost, 3)}.")
     if redact:
         stage_runs = campaign.runs.values() if campaign else ()
-        redactor = Redactor(copy, capture.files(), [*runs, *stage_runs], watch.record)
+        ssh_target = campaign.status.campaign.probe.ssh_target if campaign else ""
+        redactor = Redactor(copy, capture.files(), [*runs, *stage_runs], watch.record, ssh_target)
         archive, audit = _redacted(capture, audit, redactor)
         runs = [redactor.run(run) for run in runs]
         watch = watch._replace(record=watch.record and redactor.watch(watch.record))

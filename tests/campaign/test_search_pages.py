@@ -216,6 +216,7 @@ def test_status_and_the_report_have_the_search_and_redact_it(rig, stored, tmp_pa
     stored.search.candidates[0].cost = "It heats zebra7."
     stored.experiment.caveats = ["zebra7 is a virtual machine."]
     stored.experiment.excluded["kvm.halt-poll"] = "zebra7 hung."
+    stored.experiment.excluded["sched.timer-migration"] = "Cannot log in to plc@okapi."
     stored.search.profile_problem = "/home/ann/x.toml was not written."
     stored.probe = ProbeChoice("link", ssh_target="plc@okapi", peer="192.0.2.9")
     store.save(rig.host, replace(stored, profile="zebra7-cell"))

@@ -1,25 +1,22 @@
 """A campaign's or a search's share of a report: all that ``rttune report`` knows of them."""
 
 from collections.abc import Callable, Mapping
-from contextlib import suppress
 from dataclasses import replace
 from typing import Any, NamedTuple
 
 from markupsafe import Markup
 
 from rttune.campaign import store
-from rttune.campaign.model import Campaign, CampaignStatus, Candidate, Search
+from rttune.campaign.model import CampaignStatus, Candidate, Search
 from rttune.campaign.search_result import SearchResult, result_of
 from rttune.campaign.stage_table import StageEvidence, evidence_of, runs_of, stage_table
 from rttune.campaign.views.document import campaign_document
 from rttune.campaign.views.html import campaign_html
 from rttune.campaign.views.search_document import search_document
 from rttune.campaign.views.search_html import search_html
-from rttune.errors import RttuneError
 from rttune.host.base import Host
 from rttune.latency.probe_choice import ProbeChoice
 from rttune.latency.run import Run
-from rttune.latency.store import open_run
 
 Redact = Callable[[Any], Any]
 # A path tells of its owner and of the site.
@@ -99,7 +96,11 @@ class ReportedStages(NamedTuple):
 
 class ReportedSearch(NamedTuple):
     result: SearchResult
-    runs: Mapping[str, Run]  # one, from which a redaction learns the names of that time
+    runs: Mapping[str, Run] = {}  # the runs of trials are not stored
+
+    @property
+    def status(self) -> CampaignStatus:
+        return self.result.status
 
     def redacted(self, redact: Redact, redact_run: Callable[[Run], Run]) -> "ReportedSearch":
         result = self.result
@@ -115,7 +116,7 @@ class ReportedSearch(NamedTuple):
             winner=redact(result.winner),
             kernels=redact(result.kernels),
         )
-        return ReportedSearch(hidden, {})
+        return ReportedSearch(hidden)
 
     def share(self, applied: list[int]) -> CampaignShare:
         section = Markup(search_html(self.result, template="search_section.html"))
@@ -125,14 +126,6 @@ class ReportedSearch(NamedTuple):
 ReportedCampaign = ReportedStages | ReportedSearch
 
 
-def _a_run_of(host: Host, search: Campaign) -> dict[str, Run]:
-    blocks = search.experiment.blocks if search.experiment else ()
-    for run_id in (trial.run_id for block in blocks for trial in block.trials if trial.run_id):
-        with suppress(RttuneError):
-            return {run_id: open_run(run_id, host=host)}
-    return {}
-
-
 def reported_campaign(host: Host) -> ReportedCampaign | None:
     """The latest campaign or search, if it has a run."""
     status = store.latest_status(host)
@@ -140,6 +133,6 @@ def reported_campaign(host: Host) -> ReportedCampaign | None:
         return None
     if status.campaign.search:
         result = result_of(status)
-        return ReportedSearch(result, _a_run_of(host, status.campaign)) if result.runs else None
+        return ReportedSearch(result) if result.runs else None
     runs = runs_of(host, status.campaign)
     return ReportedStages(status, runs, evidence_of(status.campaign)) if runs else None
