@@ -57,14 +57,14 @@ def subject_to_tune(host: WritableHost, campaign: Campaign) -> Subject:
 
 
 def run_request(host: WritableHost, campaign: Campaign, **of_this_run: Any) -> MeasureRequest:
-    terms = campaign.terms
+    terms, in_guest = campaign.terms, campaign.probe.target == "guest"
     return store.whole_probe(host, campaign).request(
         terms.duration_s,
         terms.load,
         period_us=terms.period_us,
         force=terms.force,
         accel=terms.accel,
-        kernel=host.root + store.kernel_path(campaign) if campaign.target == "guest" else None,
+        kernel=host.root + store.kernel_path(campaign) if in_guest else None,
         **of_this_run,
     )
 

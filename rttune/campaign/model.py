@@ -5,7 +5,7 @@ from statistics import fmean
 from typing import Any, Literal, NamedTuple
 
 from rttune.campaign.trials import Factor, Pace, TrialBlock, TrialRun
-from rttune.latency.probe_choice import ProbeChoice, ProbeTarget
+from rttune.latency.probe_choice import ProbeChoice
 from rttune.tuning.campaign_progress import CampaignState, StageName
 
 # In the order in which a stage passes through them. It may leave any of the middle ones out.
@@ -197,10 +197,6 @@ class Campaign:
     @property
     def kind(self) -> str:
         return "search" if self.search else "campaign"
-
-    @property
-    def target(self) -> ProbeTarget:
-        return self.probe.target
 
     @property
     def reboots_for_trials(self) -> bool:

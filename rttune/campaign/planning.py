@@ -170,7 +170,7 @@ def begin(
             "Another campaign has started since the plan was shown.",
             "'rttune campaign status' shows it.",
         )
-    if campaign.target == "guest":
+    if campaign.probe.target == "guest":
         found = guest_kernel or guest_target.guest_kernel(None, lambda question: True, watch)
         image = read_image(found, host_architecture())
     store.create(host, campaign, image)
@@ -277,7 +277,7 @@ def _without_consent(preview: Preview) -> Iterator[str]:
 
 def notes(subject: Subject, campaign: Campaign, guest_kernel: Path | None) -> Iterator[str]:
     facts = subject.case.facts
-    if campaign.target == "guest" and guest_kernel is None:
+    if campaign.probe.target == "guest" and guest_kernel is None:
         yield "There is no kernel for the guest: one is downloaded first, and not installed."
     elif guest_kernel and not kernel.named_realtime(guest_kernel.name):
         yield (

@@ -89,7 +89,7 @@ def campaign_document(table: StageTable, studies: Sequence[Study] = ()) -> Campa
         "started": campaign.started,
         "profile": campaign.profile,
         "rt_cpus": campaign.rt_cpus,
-        "target": campaign.target,
+        "target": campaign.probe.target,
         "duration_s": terms.duration_s,
         "repeat": terms.repeat,
         "period_us": terms.period_us,

@@ -50,8 +50,8 @@ def _next_step(status: CampaignStatus) -> str | None:
     return None
 
 
-def _outcome(sighting: PolledCampaign) -> str | None:
-    result = sighting.result
+def _outcome(polled: PolledCampaign) -> str | None:
+    result = polled.result
     if isinstance(result, SearchResult):
         said = search_wording.conclusions(result)
         return next((one.text for one in said if one.label == "Result"), None)
@@ -59,13 +59,13 @@ def _outcome(sighting: PolledCampaign) -> str | None:
     return (outcome := wording.describe_outcome(result)) and label + outcome
 
 
-def headline_page(sighting: PolledCampaign, offers_keys: bool) -> Page:
+def headline_page(polled: PolledCampaign, offers_keys: bool) -> Page:
     """What stays in view: how far it has come, and what it does, needs or has found."""
-    page, status = Page(), sighting.status
+    page, status = Page(), polled.status
     add_campaign(page, progress_of(status))
     if not status.over:
         _add_bar(page, status.campaign)
-    if sighting.pausing:
+    if polled.pausing:
         page.field("Now", "pausing: a run is cut short, an apply is finished first")
     elif status.state == "running" and (trial := _trial_in_hand(status.campaign)):
         page.field("Now", trial)
@@ -73,14 +73,14 @@ def headline_page(sighting: PolledCampaign, offers_keys: bool) -> Page:
         page.field("Problem", status.campaign.problem, "bold red")
     if offers_keys and (step := _next_step(status)):
         page.field("Next", step, "bold")
-    if outcome := _outcome(sighting):
+    if outcome := _outcome(polled):
         page.field("Result", outcome, "bold")
     return page
 
 
-def result_pages(sighting: PolledCampaign, width: int) -> tuple[Page, Page]:
+def result_pages(polled: PolledCampaign, width: int) -> tuple[Page, Page]:
     """The table and the effects, to stand side by side or one above the other."""
-    result, table, effects = sighting.result, Page(), Page()
+    result, table, effects = polled.result, Page(), Page()
     if isinstance(result, SearchResult):
         search_terminal.add_search_table(table, result)
         search_terminal.add_search_findings(effects, result, width)

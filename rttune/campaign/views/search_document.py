@@ -94,7 +94,7 @@ def search_document(result: SearchResult) -> SearchDocument:
         "started": campaign.started,
         "profile": campaign.profile,
         "rt_cpus": campaign.rt_cpus,
-        "target": campaign.target,
+        "target": campaign.probe.target,
         "probe": campaign.probe.describe(),
         "duration_s": campaign.terms.duration_s,
         "period_us": campaign.terms.period_us,

@@ -110,7 +110,7 @@ def method_notes(table: StageTable) -> Iterator[str]:
         "trials give a verdict; 'undecided' is not 'no effect'. The chance that any stage "
         f"without an effect is called better or worse is at most {ERROR_RATE:.0%}."
     )
-    if campaign.target == "guest":
+    if campaign.probe.target == "guest":
         yield "The guest is untuned until 'QEMU and KVM': not pinned, no FIFO, ordinary memory."
     if campaign.earlier_applies:
         yield "The baseline is not stock: tuning was applied before the campaign."
@@ -188,4 +188,4 @@ def describe_advice(table: StageTable) -> tuple[str, str | None] | None:
 
 def reference_studies(campaign: Campaign) -> tuple[Study, ...]:
     """The published figures that were measured most like this campaign's."""
-    return STUDIES[:1] if campaign.target == "guest" else STUDIES[-1:]
+    return STUDIES[:1] if campaign.probe.target == "guest" else STUDIES[-1:]
