@@ -23,7 +23,7 @@ from rttune.signoff.firmware import (
     settled_items,
 )
 from rttune.signoff.machine import machine_items
-from rttune.signoff.run_criteria import Word
+from rttune.signoff.run_criteria import Attestation
 from rttune.signoff.runs import run_items
 from rttune.tuning.boot.one_boot import booted_label
 from rttune.tuning.boot.plan import next_kernel, next_line
@@ -62,7 +62,7 @@ def make_checklist(
     stored = own_runs(subject) if run_names else []
     set_aside = [run for run in stored if run.id is None or run.id not in {r.id for r in runs}]
     audit = audit or subject.audit()
-    word = Word(period_given=reading.period_us is not None) if attest else None
+    word = Attestation(period_given=reading.period_us is not None) if attest else None
     recorded = recorded_this_boot(audit.case.facts, [*runs, *stored])
     settings = firmware_settings(audit.case, recorded, may_stall=read_firmware)
     read = firmware_readings(audit, settings)

@@ -4,15 +4,14 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from rttune.audit.profile import Link, Profile
-from rttune.audit.results import Audit
 from rttune.latency.kinds import run_kind
 from rttune.latency.proof import what_it_proves
 from rttune.latency.run import Run
 from rttune.latency.scoring import has_no_reply, judge
 from rttune.signoff import run_criteria as criteria
 from rttune.signoff.checklist import Item, name_of
-from rttune.signoff.run_criteria import Word, is_log
-from rttune.signoff.same_machine import Sameness
+from rttune.signoff.run_criteria import Attestation, is_log
+from rttune.signoff.same_machine import CurrentMachine
 
 ITEM = "link"
 _TITLE = "A run of the link kept its budget, and lost no frame"
@@ -27,17 +26,13 @@ class _LinkRun(NamedTuple):
 
 
 def link_items(
-    audit: Audit,
-    sameness: Sameness,
-    runs: Sequence[Run],
-    set_aside: Sequence[Run],
-    word: Word | None,
+    now: CurrentMachine, runs: Sequence[Run], set_aside: Sequence[Run], word: Attestation | None
 ) -> list[Item]:
     """Naming other runs with --run does not take a stored run of the link away."""
-    if (link := audit.case.profile.link) is None:
+    if (link := now.audit.case.profile.link) is None:
         return []
-    named = _weighed(audit, sameness, runs, word)
-    stored = _weighed(audit, sameness, set_aside)
+    named = _weighed(now, runs, word)
+    stored = _weighed(now, set_aside)
     weighed = named or stored
     if not weighed:
         return [Item(ITEM, _TITLE, [f"there is no run of {link.interface}"])]
@@ -55,8 +50,8 @@ def link_items(
     return [Item(ITEM, _TITLE, reasons, note, entry.refutes, entry.attested)]
 
 
-def refuting_link(audit: Audit, sameness: Sameness, runs: Sequence[Run]) -> list[Run]:
-    return [entry.run for entry in _weighed(audit, sameness, runs) if entry.refutes]
+def refuting_link(now: CurrentMachine, runs: Sequence[Run]) -> list[Run]:
+    return [entry.run for entry in _weighed(now, runs) if entry.refutes]
 
 
 def _note(run: Run, counts: bool) -> str:
@@ -70,22 +65,22 @@ def _note(run: Run, counts: bool) -> str:
 
 
 def _weighed(
-    audit: Audit, sameness: Sameness, runs: Sequence[Run], word: Word | None = None
+    now: CurrentMachine, runs: Sequence[Run], word: Attestation | None = None
 ) -> list[_LinkRun]:
-    profile = audit.case.profile
+    profile = now.audit.case.profile
     if (link := profile.link) is None:
         return []
     terms = profile._replace(period_us=link.period_us)
     judged = (run._replace(budget_us=link.budget_us, percentile=None) for run in runs)
     return [
-        _on_word(run, terms) if word and is_log(run) else _weigh(run, terms, link, sameness)
+        _on_word(run, terms) if word and is_log(run) else _weigh(run, terms, link, now)
         for run in judged
         if run_kind(run) == "link"
     ]
 
 
-def _weigh(run: Run, terms: Profile, link: Link, sameness: Sameness) -> _LinkRun:
-    changes, gaps = sameness.differences(run)
+def _weigh(run: Run, terms: Profile, link: Link, now: CurrentMachine) -> _LinkRun:
+    changes, gaps = now.differences(run)
     doubts, elsewhere = criteria.doubts(run), _elsewhere(run, terms, link)
     conditions = (criteria.length(run, terms), criteria.load(run, terms))
     flaws = [*doubts, *elsewhere, *(why for item in conditions for why in item.reasons)]

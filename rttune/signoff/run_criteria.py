@@ -13,7 +13,7 @@ from rttune.latency.probe_output import CUT_SHORT
 from rttune.latency.run import Run, measured_cpus
 from rttune.latency.scoring import judge
 from rttune.signoff.checklist import Item, JudgedRun
-from rttune.signoff.same_machine import Sameness
+from rttune.signoff.same_machine import CurrentMachine
 from rttune.units import format_duration
 
 _CO_KERNEL_TOOLS = {"Xenomai": "xenomai-latency", "EVL": "latmus"}
@@ -28,7 +28,7 @@ ONLY_EASIER: tuple[str, ...] = (CUT_SHORT, LOAD_LOST)
 _OF_ONE_THREAD = (NOT_SEEN, NO_SAMPLE)
 
 
-class Word(NamedTuple):
+class Attestation(NamedTuple):
     """A person vouches for what the named logs cannot show."""
 
     period_given: bool = False  # by --period, and so not by the log
@@ -43,12 +43,12 @@ def doubts(run: Run) -> list[str]:
     return [] if run.representative else list(reasons)
 
 
-def weigh(run: Run, audit: Audit, sameness: Sameness, word: Word | None = None) -> JudgedRun:
-    profile = audit.case.profile
+def weigh(run: Run, now: CurrentMachine, word: Attestation | None = None) -> JudgedRun:
+    audit, profile = now.audit, now.audit.case.profile
     run = run._replace(budget_us=profile.budget_us, percentile=profile.percentile)
     if word is not None and is_log(run):
         return _weigh_on_word(run, audit, word)
-    changes, gaps = sameness.differences(run)
+    changes, gaps = now.differences(run)
     trust, place = _trust(doubts(run)), _place(run, profile)
     lasted, loaded = length(run, profile), load(run, profile)
     tool = _tool(run, audit, in_this_system=run.setup is not None and run.setup.target == "host")
@@ -99,7 +99,7 @@ def length_on_word(run: Run, profile: Profile) -> tuple[Run, Item]:
     return run, lasted
 
 
-def _weigh_on_word(run: Run, audit: Audit, word: Word) -> JudgedRun:
+def _weigh_on_word(run: Run, audit: Audit, word: Attestation) -> JudgedRun:
     profile, told = audit.case.profile, run.measurement
     run, lasted = length_on_word(run, profile)
     untold = word.period_given or told.period_us is None or told.duration_s is None

@@ -11,8 +11,8 @@ from rttune.latency.run import Run, measured_cpus
 from rttune.latency.scoring import judge
 from rttune.signoff.checklist import Item, JudgedRun, Shown, name_of
 from rttune.signoff.link_run import link_items, refuting_link
-from rttune.signoff.run_criteria import Word, is_log, required_vcpus, weigh
-from rttune.signoff.same_machine import Sameness
+from rttune.signoff.run_criteria import Attestation, is_log, required_vcpus, weigh
+from rttune.signoff.same_machine import CurrentMachine
 from rttune.text import plural
 
 
@@ -20,7 +20,7 @@ def run_items(
     audit: Audit,
     runs: Sequence[Run],
     set_aside: Sequence[Run] = (),
-    word: Word | None = None,
+    word: Attestation | None = None,
     firmware: Mapping[str, str] | None = None,
 ) -> tuple[list[Item], Shown]:
     """Both are newest first.
@@ -28,12 +28,12 @@ def run_items(
     Failures among the runs that the user has ``set_aside`` are named. They stop nothing, unless
     the go would rest on somebody's word. ``firmware`` is the firmware's part of the configuration.
     """
-    sameness = Sameness(audit, firmware)
-    hardware = _stalls_item(audit, sameness, runs, set_aside)
-    link = link_items(audit, sameness, runs, set_aside, word)
-    if not (candidates := _weighed(audit, sameness, runs, word)):
+    now = CurrentMachine(audit, firmware)
+    hardware = _stalls_item(now, runs, set_aside)
+    link = link_items(now, runs, set_aside, word)
+    if not (candidates := _weighed(now, runs, word)):
         return [hardware, Item("run", "A latency run is stored", ["there is none"]), *link], Shown()
-    aside = _weighed(audit, sameness, set_aside)
+    aside = _weighed(now, set_aside)
     against = [entry for entry in candidates if entry.refutes]
     if any(entry.attested for entry in candidates):
         against += [entry for entry in (*candidates, *aside) if entry.failed_here]
@@ -54,15 +54,15 @@ def run_items(
 
 def refuting(audit: Audit, runs: Sequence[Run]) -> list[Run]:
     """The runs that failed on the machine as it is now."""
-    sameness = Sameness(audit)
-    failed = [entry.run for entry in _weighed(audit, sameness, runs) if entry.failed_here]
-    return failed + _stalled(audit, sameness, runs) + refuting_link(audit, sameness, runs)
+    now = CurrentMachine(audit)
+    failed = [entry.run for entry in _weighed(now, runs) if entry.failed_here]
+    return failed + _stalled(now, runs) + refuting_link(now, runs)
 
 
 def _weighed(
-    audit: Audit, sameness: Sameness, runs: Sequence[Run], word: Word | None = None
+    now: CurrentMachine, runs: Sequence[Run], word: Attestation | None = None
 ) -> list[JudgedRun]:
-    return [weigh(run, audit, sameness, word) for run in runs if run_kind(run) == "timer"]
+    return [weigh(run, now, word) for run in runs if run_kind(run) == "timer"]
 
 
 def _weakness(entry: JudgedRun) -> tuple[float, float]:
@@ -141,9 +141,9 @@ def _looks_for_stalls(run: Run) -> bool:
     return run_kind(run) == "hardware"
 
 
-def _stalled(audit: Audit, sameness: Sameness, runs: Sequence[Run]) -> list[Run]:
+def _stalled(now: CurrentMachine, runs: Sequence[Run]) -> list[Run]:
     """The runs that saw a stall beyond the profile's budget on the machine as it is now."""
-    return _beyond(audit.case.profile.budget_us, _of_this_machine(sameness, runs))
+    return _beyond(now.audit.case.profile.budget_us, _of_this_machine(now, runs))
 
 
 def _beyond(budget_us: float, runs: Sequence[Run]) -> list[Run]:
@@ -151,19 +151,17 @@ def _beyond(budget_us: float, runs: Sequence[Run]) -> list[Run]:
     return [r for r in runs if r.measurement.samples != 0 and r.measurement.max_us > budget_us]
 
 
-def _stalls_item(
-    audit: Audit, sameness: Sameness, runs: Sequence[Run], set_aside: Sequence[Run]
-) -> Item:
+def _stalls_item(now: CurrentMachine, runs: Sequence[Run], set_aside: Sequence[Run]) -> Item:
     """What 'measure hw' has found: no tuning cures a stall of the hardware or firmware.
 
     A failure that is ``set_aside`` stands until one of ``runs`` repeats it and passes.
     """
-    budget_us, made = audit.case.profile.budget_us, _of_this_machine(sameness, runs)
+    budget_us, made = now.audit.case.profile.budget_us, _of_this_machine(now, runs)
     # A log that the user names has no configuration to compare, and is taken to be from here.
     logs = [run for run in runs if is_log(run) and _looks_for_stalls(run)]
     failed, notes = _beyond(budget_us, [*made, *logs]), []
     clean = [run for run in made if run.measurement.max_us <= budget_us]
-    for run in _stalled(audit, sameness, set_aside):
+    for run in _stalled(now, set_aside):
         if again := next((later for later in clean if _repeats(later, run)), None):
             notes.append(f"{name_of(run)} failed, and {name_of(again)} passed since")
         else:
@@ -176,8 +174,8 @@ def _stalls_item(
     return Item("hardware", "No 'measure hw' failed on this configuration", reasons, note, True)
 
 
-def _of_this_machine(sameness: Sameness, runs: Sequence[Run]) -> list[Run]:
-    return [run for run in runs if _looks_for_stalls(run) and not sameness.differences(run)[0]]
+def _of_this_machine(now: CurrentMachine, runs: Sequence[Run]) -> list[Run]:
+    return [run for run in runs if _looks_for_stalls(run) and not now.differences(run)[0]]
 
 
 def _repeats(later: Run, failed: Run) -> bool:

@@ -37,7 +37,9 @@ def identity(audit: Audit) -> dict[str, str]:
     return config.configuration(audit) | ({"host": host} if host else {})
 
 
-class Sameness:
+class CurrentMachine:
+    """The machine as its audit has it now, to hold runs against."""
+
     def __init__(self, audit: Audit, firmware: Mapping[str, str] | None = None) -> None:
         """A setting of the ``firmware`` that one side lacks is no gap: it is often not read."""
         self.audit = audit

@@ -84,7 +84,7 @@ def find_drift(baseline: MachineState, now: MachineState, own: OwnChanges) -> Dr
     changes = [
         part
         for change in values
-        for part in _put_down(_value_drift(change, subjects, now), now, own)
+        for part in _attributed(_value_drift(change, subjects, now), now, own)
     ]
     changes += _planted_sysctls(baseline, now, subjects)
     changes += _waiting_firmware(baseline, now)
@@ -156,7 +156,7 @@ def _by(change: Drifted, act: Act | None) -> Drifted:
     return change._replace(suspect=str(act), by_rttune=act) if act else change
 
 
-def _put_down(change: Drifted, now: MachineState, own: OwnChanges) -> Iterator[Drifted]:
+def _attributed(change: Drifted, now: MachineState, own: OwnChanges) -> Iterator[Drifted]:
     """A kernel line comes apart into the words of each act, and those of others."""
     subject = change.subject
     if subject in _KERNEL_LINES:

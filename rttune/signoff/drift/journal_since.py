@@ -40,9 +40,9 @@ def changes_since(host: LiveHost, baseline: Host, since: datetime, other_terms: 
     writes = [write for write in _writes(host) if datetime.fromisoformat(write.act.time) >= since]
     for write in {write.entry.setting: write for write in writes}.values():
         act, entry, _, _ = write
-        if (stands := _stands(host, write)) is None:
+        if (in_effect := _is_in_effect(host, write)) is None:
             continue
-        if not stands:
+        if not in_effect:
             disturbed.add(entry.check)
             continue
         _note_setting(own, host, write)
@@ -110,7 +110,7 @@ def _rollback(host: LiveHost, undone: Transaction, history: list[Transaction]) -
     return Act("rollback", undone.id, max(time, undone.time), undone.profile)
 
 
-def _stands(host: LiveHost, write: _Write) -> bool | None:
+def _is_in_effect(host: LiveHost, write: _Write) -> bool | None:
     """None for what has gone, such as a task, or cannot be read."""
     setting = write.entry.setting
     with suppress(Gone, NoEvidence, ValueError):
