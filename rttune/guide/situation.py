@@ -6,7 +6,6 @@ from rttune.audit.results import Audit, Result
 from rttune.errors import RttuneError
 from rttune.guide.profile_edits import consent_at_stake
 from rttune.latency.run import Run
-from rttune.latency.store import ReadOptions
 from rttune.signoff.checklist import Checklist, Item
 from rttune.signoff.gather import make_checklist, own_runs
 from rttune.signoff.signed import SignOff, latest_sign_off, why_stale
@@ -41,15 +40,7 @@ class Situation:
     @cached_property
     def checklist(self) -> Checklist:
         """Without anybody's word."""
-        return make_checklist(
-            self.subject,
-            (),
-            None,
-            (),
-            ReadOptions(),
-            audit=self.audit,
-            read_firmware=self._read_firmware,
-        )
+        return make_checklist(self.subject, audit=self.audit, read_firmware=self._read_firmware)
 
     @property
     def unmet(self) -> dict[str, Item]:

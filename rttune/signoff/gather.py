@@ -31,14 +31,15 @@ from rttune.tuning.subject import Subject
 from rttune.tuning.trial import read_trial
 
 _ISOLATION = ("isolcpus", "nohz_full", "rcu_nocbs", "irqaffinity")
+_AS_STORED = ReadOptions()
 
 
 def make_checklist(
     subject: Subject,
-    confirmed: Collection[str],
-    by: str | None,
-    run_names: Sequence[str],
-    reading: ReadOptions,
+    confirmed: Collection[str] = (),
+    by: str | None = None,
+    run_names: Sequence[str] = (),
+    reading: ReadOptions = _AS_STORED,
     attest: bool = False,
     *,
     audit: Audit | None = None,
@@ -55,7 +56,7 @@ def make_checklist(
             "--attest needs the log, and the name of whoever vouches for it.",
             "Give both --run LOG and --by NAME.",
         )
-    if reading != ReadOptions() and not run_names:
+    if reading != _AS_STORED and not run_names:
         raise RttuneError("--column, --unit and --period are for a log.", "Name it with --run.")
     applicable_items(subject.case.profile, confirmed)
     runs = _runs(subject, run_names, reading)
@@ -89,7 +90,7 @@ def with_confirmed(checklist: Checklist, confirmed: Collection[str], by: str | N
 
 def own_runs(subject: Subject) -> list[Run]:
     """Those stored on this machine, or in the report."""
-    return _runs(subject, (), ReadOptions())
+    return _runs(subject, (), _AS_STORED)
 
 
 def _runs(subject: Subject, names: Sequence[str], reading: ReadOptions) -> list[Run]:
