@@ -12,6 +12,7 @@ from rttune.guide.kernel_offer import COST, kernel_awaits_consent
 from rttune.guide.profile_edits import consent_at_stake, top_file
 from rttune.guide.situation import Situation
 from rttune.latency.request import MeasureRequest
+from rttune.signoff.machine import costs_of_major_misses
 from rttune.signoff.wanted_runs import measure_words
 from rttune.text import plural, some
 from rttune.tuning.next_steps import Selection
@@ -124,12 +125,7 @@ def by_hand(now: Situation, result: Result, obstacle: str | None = None) -> Next
 
 
 def deciding_costs(now: Situation) -> NextStep:
-    major = {
-        cost
-        for result in now.audit.results
-        if result.missed and result.impact != "minor" and result.fix
-        for cost in result.fix.missing_consent
-    }
+    major = costs_of_major_misses(now.audit)
     why = (
         f"Some fixes have a price: {', '.join(now.open_costs)}. A go needs each cost of a major "
         "finding either allowed, or declined in the profile."

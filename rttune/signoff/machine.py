@@ -52,6 +52,12 @@ def declined_findings(audit: Audit) -> dict[str, list[str]]:
     }
 
 
+def costs_of_major_misses(audit: Audit) -> set[str]:
+    """Those that a go needs either allowed or declined."""
+    misses = (result for result in audit.results if result.missed and result.impact != "minor")
+    return {cost for miss in misses if miss.fix for cost in miss.fix.missing_consent}
+
+
 def _misses(audit: Audit) -> Item:
     """The audit only warns of a miss whose fix lacks consent, however much it matters."""
     reasons = []

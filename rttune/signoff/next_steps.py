@@ -1,6 +1,7 @@
 """The commands that lead from a no-go to a go."""
 
 from rttune.signoff.checklist import Checklist
+from rttune.signoff.machine import costs_of_major_misses
 from rttune.signoff.wanted_runs import link_run, measure_words, timer_run
 from rttune.tuning.next_steps import Selection
 
@@ -12,8 +13,7 @@ def after_checklist(checklist: Checklist, chosen: Selection) -> list[tuple[str, 
     if "checks" in unmet:
         steps.append(("See the findings", chosen.command("audit")))
     if "misses" in unmet:
-        waiting = (r for r in checklist.audit.results if r.missed and r.impact != "minor")
-        costs = {cost for r in waiting if r.fix for cost in r.fix.missing_consent} | profile.allow
+        costs = costs_of_major_misses(checklist.audit) | profile.allow
         allow = ("--allow", ",".join(sorted(costs)))
         command = live.command("apply", *allow, as_root=True)
         steps.append(("Accept the costs, unless your profile is to decline them", command))
