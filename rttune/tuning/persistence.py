@@ -28,14 +28,22 @@ _VOLATILE = ("tmpfs", "ramfs")
 _NO_PERSISTENCE = "Use --runtime-only, or --script FILE and call that script from your init system."
 
 
-def unit_text(header: str, subject: str, state: str, *service: str) -> str:
-    """A unit that applies ``subject`` at boot with the given lines of its [Service]."""
-    lines = "\n".join(service)
+def service_text(header: str, description: str, state: str, body: str) -> str:
+    """Any service of rttune's. ``body`` holds the rest of its [Unit], and its [Service]."""
     return f"""\
 {header}[Unit]
-Description=Apply the rttune {subject} to this boot
+Description={description}
 ConditionKernelCommandLine=!{OFF_SWITCH}
 RequiresMountsFor={state}
+{body}
+[Install]
+WantedBy=multi-user.target
+"""
+
+
+def unit_text(header: str, subject: str, state: str, start: str) -> str:
+    """A unit that applies ``subject`` at boot with the lines in ``start``."""
+    body = f"""\
 # After whatever writes the same settings or adds IRQs, and before any VM starts.
 After=systemd-sysctl.service systemd-modules-load.service network.target
 After=irqbalance.service tuned.service ksmtuned.service
@@ -46,31 +54,23 @@ Type=oneshot
 RemainAfterExit=yes
 # A driver that is still loading, as a GPU's often is, would set its own defaults afterwards.
 ExecStartPre=-udevadm settle --timeout=30
-{lines}
+{start}
 TimeoutStartSec=180
-
-[Install]
-WantedBy=multi-user.target
 """
+    return service_text(header, f"Apply the rttune {subject} to this boot", state, body)
 
 
-def _follower_text(state: str, *service: str) -> str:
-    lines = "\n".join(service)
-    return f"""\
-{HEADER}[Unit]
-Description=Tune the real-time workload's IRQs and link as they appear
-ConditionKernelCommandLine=!{OFF_SWITCH}
-RequiresMountsFor={state}
+def _follower_text(state: str, start: str) -> str:
+    description = "Tune the real-time workload's IRQs and link as they appear"
+    body = f"""\
 After={UNIT}
 
 [Service]
-{lines}
+{start} --follow-irqs
 Restart=on-failure
 RestartSec=5
-
-[Install]
-WantedBy=multi-user.target
 """
+    return service_text(HEADER, description, state, body)
 
 
 def follows_guests(intent: Intent) -> bool:
@@ -139,13 +139,12 @@ def code_for(host: Host) -> bytes:
 def persistence_steps(host: WritableHost, intent: Intent) -> list[Step]:
     """The link that enables the unit comes last, so that a boot never finds half of this."""
     state = state_directory()
-    start = f"ExecStart={own_command(host)} boot"
-    environment = f"Environment=RTTUNE_STATE_DIR={state}"
-    units = {UNIT: unit_text(HEADER, "profile", state, environment, start)}
+    start = f"Environment=RTTUNE_STATE_DIR={state}\nExecStart={own_command(host)} boot"
+    units = {UNIT: unit_text(HEADER, "profile", state, start)}
     if intent.profile.isolation == "partition" and intent.profile.containers:
         units[UNIT] = units[UNIT].replace("\n\n[Service]", f"\n{_BEFORE_CONTAINERS}\n\n[Service]")
     if needs_follower(intent):
-        units[FOLLOWER] = _follower_text(state, environment, f"{start} --follow-irqs")
+        units[FOLLOWER] = _follower_text(state, start)
     steps = [
         *file_steps(host, PERSISTENCE, code_path(), code_for(host)),
         *file_steps(host, PERSISTENCE, applied_path(), encode_intent(intent)),

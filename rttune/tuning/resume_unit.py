@@ -13,13 +13,14 @@ from rttune.tuning import persistence
 from rttune.tuning.boot.one_boot import booted_label
 from rttune.tuning.campaign_lock import campaigns_folder
 from rttune.tuning.kernel_settings import systemctl
-from rttune.tuning.translate import OFF_SWITCH, SYSTEMD
+from rttune.tuning.translate import SYSTEMD
 
 UNIT = "rttune-campaign.service"
 UNIT_PATH = f"{SYSTEMD}/system/{UNIT}"
 LINK_PATH = persistence.enabling_link(UNIT_PATH)
 # Measuring needs it, and its compiled part cannot be imported from the boot unit's zip.
 _PACKAGE = "psutil"
+_HEADER = "# Written by rttune for one reboot; 'rttune campaign abort' removes it.\n"
 _BY_HAND = "Reboot by hand, then run 'rttune campaign resume'."
 
 
@@ -39,12 +40,7 @@ def _fallback_mark() -> str:
 
 def _unit_text(python: str) -> str:
     state = state_directory()
-    return f"""\
-# Written by rttune for one reboot; 'rttune campaign abort' removes it.
-[Unit]
-Description=Resume the rttune campaign
-ConditionKernelCommandLine=!{OFF_SWITCH}
-RequiresMountsFor={state}
+    body = f"""\
 After={persistence.UNIT} multi-user.target
 
 [Service]
@@ -57,10 +53,8 @@ ExecStartPre=cp {_code()} /run/rttune-campaign/
 ExecStart={python} -S -B /run/rttune-campaign/rttune.pyz campaign resume --unattended
 # The campaign ends its guest and its load in good order.
 KillMode=mixed
-
-[Install]
-WantedBy=multi-user.target
 """
+    return persistence.service_text(_HEADER, "Resume the rttune campaign", state, body)
 
 
 def arm(host: WritableHost) -> None:

@@ -18,10 +18,10 @@ from rttune.host.state import state_directory
 from rttune.host.writable import WritableHost
 from rttune.tuning.file_settings import ABSENT, File
 from rttune.tuning.kernel_settings import UnitActivity, systemctl
-from rttune.tuning.persistence import PERSISTENCE, UNIT, own_command
+from rttune.tuning.persistence import PERSISTENCE, UNIT, own_command, service_text
 from rttune.tuning.steps import Step, file_steps
 from rttune.tuning.stock_view import StockView
-from rttune.tuning.translate import HEADER, OFF_SWITCH, WATCH_LINK, WATCH_PATH
+from rttune.tuning.translate import HEADER, WATCH_LINK, WATCH_PATH
 
 _FOLDER = "rttune-watch"
 METRICS = f"/run/{_FOLDER}/rttune-watch.prom"
@@ -31,11 +31,7 @@ def unit_steps(host: WritableHost, case: Case) -> list[Step]:
     # An offline sibling stays in the list, so that an apply which ends SMT needs no second one.
     cpus = StockView(case.facts).with_cpus_online().case(case).cpus.refuge
     state = state_directory()
-    text = f"""\
-{HEADER}[Unit]
-Description=Watch the real-time workload's delays
-ConditionKernelCommandLine=!{OFF_SWITCH}
-RequiresMountsFor={state}
+    body = f"""\
 Wants=sys-kernel-tracing.mount
 After=sys-kernel-tracing.mount {UNIT}
 # Each start stores a record, and pushes out an older one.
@@ -56,10 +52,8 @@ Restart=always
 RestartSec=10
 # After kill -9 a child removes the trace instances. "mixed" would kill that one first.
 KillMode=control-group
-
-[Install]
-WantedBy=multi-user.target
 """
+    text = service_text(HEADER, "Watch the real-time workload's delays", state, body)
     return file_steps(host, PERSISTENCE, WATCH_PATH, text.encode())
 
 
