@@ -9,7 +9,7 @@ from fnmatch import fnmatchcase
 from typing import NamedTuple
 
 from rttune.facts import attributes, isolation, kernel, topology
-from rttune.facts.base import Facts
+from rttune.facts.base import Facts, if_known
 from rttune.facts.cpuset import CpuSet, parse_list
 from rttune.facts.topology import CPU
 from rttune.host.base import NoEvidence
@@ -52,9 +52,7 @@ def _all_if_it_grows(facts: Facts, setting: Setting, value: str) -> CpuSet:
 
 def _ticking(facts: Facts, setting: Setting, value: str) -> CpuSet:
     """nohz_full takes RCU's work and a driver's probe off a CPU."""
-    tickless = CpuSet()
-    with suppress(NoEvidence):
-        tickless = attributes.cpu_list(facts, isolation.NOHZ_FULL) or tickless
+    tickless = if_known(attributes.cpu_list, facts, isolation.NOHZ_FULL) or CpuSet()
     return topology.online(facts) - tickless
 
 

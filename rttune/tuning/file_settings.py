@@ -6,7 +6,8 @@ import stat
 from dataclasses import field
 from functools import lru_cache
 
-from rttune.host.base import Host, NoEvidence, NotCaptured
+from rttune.facts.base import if_known
+from rttune.host.base import Host, NotCaptured
 from rttune.host.files import temporary_name
 from rttune.host.state import state_directory
 from rttune.host.writable import Ownership, WritableHost
@@ -47,10 +48,7 @@ def backup_path(value: str) -> str | None:
 def read_backup(host: Host, value: str) -> bytes | None:
     """The bytes of a file's earlier value; None if they are missing, unreadable or damaged."""
     backup = backup_path(value)
-    try:
-        content = host.read_bytes(backup) if backup else None
-    except NoEvidence:
-        return None
+    content = if_known(host.read_bytes, backup) if backup else None
     return content if content is not None and digest(content) == value.split()[1] else None
 
 

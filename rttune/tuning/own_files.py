@@ -2,11 +2,10 @@
 
 import posixpath
 from collections.abc import Callable
-from contextlib import suppress
 
-from rttune.facts.base import Facts
+from rttune.facts.base import Facts, if_known
 from rttune.facts.unit_files import own_drop_in
-from rttune.host.base import Host, NoEvidence
+from rttune.host.base import Host
 from rttune.tuning.file_settings import ABSENT, DIRECTORY, File, read_backup
 from rttune.tuning.journal import Entry
 from rttune.tuning.persistence import FOLLOWER_PATH, PERSISTENCE, UNIT_PATH, enabling_link
@@ -30,9 +29,7 @@ _TEXT_TARGET = "/multi-user.target"
 
 
 def _is_ours(host: Host, path: str) -> bool:
-    with suppress(NoEvidence):
-        return (host.read(path) or "").startswith(HEADER)
-    return False
+    return (if_known(host.read, path) or "").startswith(HEADER)
 
 
 def _units_with(host: Host, drop_in: Callable[[str], str]) -> list[str]:

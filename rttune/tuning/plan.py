@@ -15,6 +15,7 @@ from rttune.audit.changes import (
 )
 from rttune.audit.results import Audit, Result
 from rttune.audit.rules.memory.hugepages import guest_memory
+from rttune.facts.base import if_known
 from rttune.facts.cmdline import CMDLINE
 from rttune.facts.qemu import qemu_pids
 from rttune.host.base import Host, NoEvidence
@@ -203,9 +204,8 @@ def _waiting_for_reboot(
     plan: Plan, checks: Sequence[Check], fixes: Fixes, pending: frozenset[str]
 ) -> frozenset[str]:
     """The checks whose fix only the next boot has."""
-    case, running = plan.audit.case, ""
-    with suppress(NoEvidence):
-        running = case.facts.host.require(CMDLINE)
+    case = plan.audit.case
+    running = if_known(case.facts.host.value, CMDLINE) or ""
     asked = {result.check.id for result in plan.audit.results}
     others = convergence.judged(case, [check for check in checks if check.id not in asked])
     now = Audit(case, [*plan.audit.results, *others.results])

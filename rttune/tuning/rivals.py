@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import suppress
 
 from rttune.facts.attributes import same_value
-from rttune.facts.base import Facts
+from rttune.facts.base import Facts, if_known
 from rttune.facts.owners import isolation_owner
 from rttune.facts.services import service
 from rttune.facts.sysctl_files import configured_sysctls
@@ -20,10 +20,7 @@ _ISOLATION_CHECKS = re.compile(
 
 def owner_of(facts: Facts, check_id: str) -> str | None:
     """tuned or kubelet, where one of them manages what this check is about."""
-    with suppress(NoEvidence):
-        if _ISOLATION_CHECKS.fullmatch(check_id):
-            return isolation_owner(facts)
-    return None
+    return if_known(isolation_owner, facts) if _ISOLATION_CHECKS.fullmatch(check_id) else None
 
 
 def _runs(facts: Facts, unit: str, steps: Sequence[Step]) -> bool:

@@ -3,13 +3,13 @@
 import glob
 import posixpath
 import re
-from contextlib import suppress
 from fnmatch import fnmatchcase
 from typing import Any
 
+from rttune.facts.base import if_known
 from rttune.facts.cmdline import CMDLINE, split_words
 from rttune.facts.kernel import OSRELEASE
-from rttune.host.base import Host, NoEvidence
+from rttune.host.base import Host
 from rttune.host.redaction import REDACTED
 from rttune.tuning.boot.arguments import Manual
 from rttune.tuning.boot.entries import PARTITIONS, BlsEntry, read_entries
@@ -51,12 +51,8 @@ class SystemdBootMenu:
         self.host = host
 
     def partitions(self) -> list[str]:
-        found = []
-        for folder in PARTITIONS:
-            # An EFI partition is often closed to all but root.
-            with suppress(NoEvidence):
-                found += [folder] if self.host.exists(f"{folder}/loader") else []
-        return found
+        # An EFI partition is often closed to all but root.
+        return [top for top in PARTITIONS if if_known(self.host.exists, f"{top}/loader")]
 
     def entries(self) -> list[BlsEntry]:
         """In menu order. One partition may be mounted in two places."""

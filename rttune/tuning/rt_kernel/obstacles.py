@@ -6,6 +6,7 @@ from collections import Counter
 from collections.abc import Sequence
 from contextlib import suppress
 
+from rttune.facts.base import if_known
 from rttune.facts.installed_kernels import complete_kernels
 from rttune.host import space
 from rttune.host.base import Host, NoEvidence
@@ -81,16 +82,13 @@ def check_signature(host: Host, release: str | None, apt: AptPlan | None) -> Non
 
 def dkms_modules(host: Host, release: str) -> list[str]:
     """Those that are installed for this kernel: DKMS links kernel-RELEASE-ARCH to each."""
-    with suppress(NoEvidence):
-        return [name for name in host.peek_dir(_DKMS) if _is_built(host, name, release)]
-    return []
+    modules = if_known(host.listdir, _DKMS) or []
+    return [module for module in modules if _is_built(host, module, release)]
 
 
 def _is_built(host: Host, module: str, release: str) -> bool:
-    with suppress(NoEvidence):
-        names = host.peek_dir(f"{_DKMS}/{module}")
-        return any(name.rpartition("-")[0] == f"kernel-{release}" for name in names)
-    return False
+    names = if_known(host.listdir, f"{_DKMS}/{module}") or []
+    return any(name.rpartition("-")[0] == f"kernel-{release}" for name in names)
 
 
 def _refuses_realtime(host: Host, module: str) -> bool:

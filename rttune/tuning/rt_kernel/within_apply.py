@@ -1,12 +1,10 @@
 """The kernel's part in an apply's plan: whether a trial is staged, stays open, or ends."""
 
-from contextlib import suppress
-
 from rttune.audit.changes import BootRealtimeKernel
 from rttune.audit.rules.kernel.realtime import steps_by_hand
 from rttune.errors import RttuneError
+from rttune.facts.base import if_known
 from rttune.facts.installed_kernels import newest_realtime
-from rttune.host.base import NoEvidence
 from rttune.tuning import trial
 from rttune.tuning.boot.trial_traces import (
     end_trial_steps,
@@ -63,12 +61,11 @@ def _planned(plan: Plan, change: BootRealtimeKernel, guard: WorkloadGuard | None
     tried = trial.read_argument_trial(facts)
     if tried and tried.state == "running" and not plan.edits_boot_line:
         raise KernelObstacle("this boot is a trial of kernel arguments. Run 'rttune confirm' first")
-    with suppress(NoEvidence):
-        if not change.installed and guard and (task := guard.any_workload(facts)):
-            raise KernelObstacle(
-                f"installing a kernel loads the machine for minutes, and {task.name} ({task.tid}) "
-                f"runs on {task.allowed.named()}. Stop that workload, or add --force"
-            )
+    if not change.installed and guard and (task := if_known(guard.any_workload, facts)):
+        raise KernelObstacle(
+            f"installing a kernel loads the machine for minutes, and {task.name} ({task.tid}) "
+            f"runs on {task.allowed.named()}. Stop that workload, or add --force"
+        )
     return plan_kernel(facts, change)
 
 

@@ -2,12 +2,11 @@
 
 import re
 from collections import defaultdict
-from contextlib import suppress
 
 from rttune.audit.changes import Stage
 from rttune.audit.guests import judged_vms
 from rttune.audit.rule import Case
-from rttune.host.base import NoEvidence
+from rttune.facts.base import if_known
 from rttune.tuning.blocking import FILES
 from rttune.tuning.kernel_settings import Attribute, TaskCpus, TaskSetting, UnitActivity
 from rttune.tuning.libvirt_settings import DomainPart, GuestCgroups
@@ -37,9 +36,7 @@ def _stable_name(name: str) -> str:
 
 
 def _vm_thread_ids(case: Case) -> set[int]:
-    with suppress(NoEvidence):
-        return {task.tid for vm in judged_vms(case) for task in vm.threads}
-    return set()
+    return {task.tid for vm in if_known(judged_vms, case) or () for task in vm.threads}
 
 
 def vm_threads_are_ambiguous(plan: Plan) -> bool:
