@@ -163,10 +163,7 @@ def change_boot_line(boot: BootPlan, executor: Executor, then: Sequence[Step] = 
         executor.perform_all(then)
     except DidNotTake as problem:
         newest_first = executor.entries[first:][::-1]
-        undone = [
-            undo_entry(executor.host, executor.id or 0, entry)
-            for entry in sorted(newest_first, key=lambda entry: entry.setting.late)
-        ]
+        undone = [undo_entry(executor.host, executor.id or 0, entry) for entry in newest_first]
         left = ", ".join(result.entry.setting.label for result in undone if result.left_over)
         executor.problems.append(
             f"The kernel arguments were not staged ({problem}), and {left} could not be put back. "

@@ -118,7 +118,7 @@ def has_booted(setup: TrialSetup) -> bool:
 
 def stage_boot(setup: TrialSetup) -> None:
     """Give the next boot, and no later one, the set-up's kernel and arguments."""
-    host = _writable(setup.subject)
+    host = require_writable(setup.subject.case.facts.host)
     take_back(host)
     with journal.locked(host):
         subject = setup.subject.looked_at_again()
@@ -139,7 +139,7 @@ def switch_runtime(setup: TrialSetup) -> dict[str, str]:
 
     It calls off a boot that is staged.
     """
-    take_back(_writable(setup.subject))
+    take_back(require_writable(setup.subject.case.facts.host))
     request = applying.ApplyRequest(skip=_skipped(setup.subject, setup.skip), mode="runtime-only")
     result = applying.carry_out(setup.subject, request, by_campaign=True, kind="trial")
     unmet = {check for check, _ in convergence.ours_to_make(result.after)}
@@ -167,13 +167,6 @@ def take_back(host: WritableHost) -> list[str]:
     with journal.locked(host):
         journal.forget_trials(host)
     return reboot_due(host)
-
-
-def _writable(subject: Subject) -> WritableHost:
-    host = subject.case.facts.host
-    require_writable(host)
-    assert isinstance(host, WritableHost)
-    return host
 
 
 def _skipped(subject: Subject, skip: Sequence[str]) -> list[str]:

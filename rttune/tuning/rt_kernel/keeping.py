@@ -33,7 +33,7 @@ def _saved_entry_steps(host: Host, entry: str | None) -> list[Step]:
     return [Step(CHECK, GrubVariable(grub.beside("grubenv"), "saved_entry"), f"={entry}")]
 
 
-def keep_kernel(executor: Executor) -> bool:
+def keep_kernel(executor: Executor) -> None:
     """All of it or none. Only one line of grub.cfg changes, so nothing foreign gets into it."""
     host, first = executor.host, len(executor.entries)
     try:
@@ -55,5 +55,3 @@ def keep_kernel(executor: Executor) -> bool:
             undo_entry(host, executor.id or 0, entry)
         cause = error.strerror if isinstance(error, OSError) else error
         executor.problems.append(f"The default kernel stays as it was: {cause}.")
-        return False
-    return True
