@@ -3,11 +3,10 @@
 These transactions follow from the applied profile as the boot unit's do, and are of their kind.
 """
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 
 from rttune.audit.applied import Intent
 from rttune.errors import RttuneError
-from rttune.facts import machine
 from rttune.facts.base import Facts, if_known
 from rttune.facts.locality import NET
 from rttune.host.base import Host, NoEvidence
@@ -24,7 +23,7 @@ from rttune.tuning.plan import with_old_values
 from rttune.tuning.settings import Gone, Setting
 from rttune.tuning.steps import Step
 from rttune.tuning.subject import Subject
-from rttune.tuning.tuned_values import history
+from rttune.tuning.tuned_values import entries_of_this_boot
 from rttune.tuning.workload_guard import WorkloadGuard
 
 # A fix may start threads or renew IRQs, which the next pass places.
@@ -98,7 +97,7 @@ class LinkFollower:
         # What an apply has left to the next boot does not come by surprise when a workload pauses.
         left = {one.setting for one in subject.applied.this_boot.postponed if first_life}
         # Whoever has changed it since rttune did has the last word.
-        made = {entry.setting for entry in _entries_of_this_boot(case.facts) if not entry.undone}
+        made = {entry.setting for entry in entries_of_this_boot(case.facts) if not entry.undone}
         once = made | self._not_again
         steps = [
             step
@@ -123,12 +122,6 @@ class LinkFollower:
             self._log.say(f"Set {label} to {value}.")
         elif why:
             self._log.say_once(f"{label} is not {value}: {why}.")
-
-
-def _entries_of_this_boot(facts: Facts) -> Iterator[Entry]:
-    for transaction in history(facts):
-        if transaction.boot_id == machine.boot_id(facts):
-            yield from transaction.entries
 
 
 def _is_over(host: Host, entry: Entry) -> bool:

@@ -25,7 +25,7 @@ from rttune.tuning.pending import intended_line
 from rttune.tuning.rt_kernel.boot_choice import CHOICE
 from rttune.tuning.settings import Gone
 from rttune.tuning.trial import read_kernel_trial
-from rttune.tuning.tuned_values import history
+from rttune.tuning.tuned_values import entries_of_this_boot, history
 from rttune.tuning.workload_units import outliving_drop_in, started_with_drop_in
 
 _FORMAT = StoredFormat("rttune.booted/1", "record of a boot", "Remove it.", key="format")
@@ -91,13 +91,7 @@ def note_how_it_booted(host: WritableHost) -> None:
         running, stock, tuned = map(split_words, lines)
         added = [word for word in missing_from(tuned, stock) if word in running]
         removed = [word for word in missing_from(stock, tuned) if word not in running]
-    written_now = {
-        entry.setting.label
-        for transaction in history(facts)
-        if transaction.boot_id == machine.boot_id(facts)
-        for entry in transaction.entries
-        if entry.before == ABSENT
-    }
+    written_now = {one.setting.label for one in entries_of_this_boot(facts) if one.before == ABSENT}
     files = [path for path in _drop_ins(host) if path not in written_now]
     _write(host, Booted(added, removed, files, services=services, kernel=_chosen_kernel(host)))
 

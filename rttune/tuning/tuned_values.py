@@ -30,6 +30,15 @@ def history(facts: Facts) -> list[Transaction]:
     return journal.read_journal(facts.host) if facts.host.live else []
 
 
+def history_of_this_boot(facts: Facts) -> list[Transaction]:
+    boot_id = machine.boot_id(facts)
+    return [one for one in history(facts) if one.boot_id == boot_id]
+
+
+def entries_of_this_boot(facts: Facts) -> list[Entry]:
+    return [entry for one in history_of_this_boot(facts) for entry in one.entries]
+
+
 def standing_entries(facts: Facts) -> list[Entry]:
     """The changes that no rollback has undone, oldest first."""
     still_open = (one for one in history(facts) if not one.rolled_back)
@@ -39,8 +48,7 @@ def standing_entries(facts: Facts) -> list[Entry]:
 @fact
 def tuned_values(facts: Facts) -> list[TunedValue]:
     """Newest first. What somebody else has set since is theirs, and is left out."""
-    boot_id = machine.boot_id(facts)
-    of_this_boot = [one for one in history(facts) if one.boot_id == boot_id]
+    of_this_boot = history_of_this_boot(facts)
     running = [one for one in of_this_boot if not one.rolled_back]
     entries = [
         entry
@@ -71,8 +79,7 @@ def tuned_domain_parts(facts: Facts) -> list[TunedValue]:
 
 def refused_values(facts: Facts) -> set[tuple[Setting, str]]:
     """The values whose last write in this boot did not take, so that another would not either."""
-    of_this_boot = (one for one in history(facts) if one.boot_id == machine.boot_id(facts))
-    last = {entry.setting: entry for one in of_this_boot for entry in one.entries}
+    last = {entry.setting: entry for entry in entries_of_this_boot(facts)}
     return {
         (setting, entry.after)
         for setting, entry in last.items()
