@@ -5,7 +5,7 @@ those of all other threads too, as does systemd's switching of the cpuset contro
 """
 
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
 from typing import NamedTuple
 
@@ -27,6 +27,15 @@ Notes = Mapping[tuple[int, int | None], CpuSet]  # by thread id and start time
 
 def movable(facts: Facts) -> list[Task]:
     return [task for task in tasks(facts) if not task.bound]
+
+
+def lineage(task: Task | None, by_tid: Mapping[int, Task]) -> Iterator[Task]:
+    """A thread, its process, then the ancestors. It ends even where a reused pid makes a loop."""
+    for _ in by_tid:
+        if task is None:
+            return
+        yield task
+        task = by_tid.get(task.parent if task.tid == task.pid else task.pid)
 
 
 def write_notes(threads: Iterable[Task]) -> str:
@@ -78,13 +87,10 @@ def masks_afterwards(split: Sides, notes: Notes) -> Masks:
     by_tid = {task.tid: task for task in tasks(split.facts)}
     online = split.inside | split.outside
 
-    def noted(task: Task | None) -> CpuSet | None:
-        for _ in by_tid:
-            if task is None:
-                break
-            if cpus := notes.get((task.tid, task.start_time)):
+    def noted(task: Task) -> CpuSet | None:
+        for ancestor in lineage(task, by_tid):
+            if cpus := notes.get((ancestor.tid, ancestor.start_time)):
                 return cpus
-            task = by_tid.get(task.parent if task.tid == task.pid else task.pid)
         return None
 
     masks = {}

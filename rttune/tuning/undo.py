@@ -15,6 +15,7 @@ from rttune.tuning.device_settings import VfioModule
 from rttune.tuning.file_settings import DIRECTORY, File, backup_path
 from rttune.tuning.journal import Entry
 from rttune.tuning.kernel_settings import IrqCpus, TaskCpus, explain_refusal
+from rttune.tuning.partition_threads import lineage
 from rttune.tuning.settings import Gone, StillNeeded
 from rttune.tuning.workload_guard import WorkloadGuard
 
@@ -199,14 +200,10 @@ def heirs(host: Host, moves: Sequence[Entry], since_ticks: int) -> Iterator[Entr
     def inherited(task: Task) -> list[Entry]:
         """The moves of the oldest moved ancestor: a younger one may have inherited as well."""
         found: list[Entry] = []
-        ancestor: Task | None = task
-        for _ in range(len(by_tid)):
-            if ancestor is None:
-                break
+        for ancestor in lineage(task, by_tid):
             found = moved.get((ancestor.tid, ancestor.start_time), found)
             if found and (ancestor.start_time or 0) < since_ticks:
                 break
-            ancestor = by_tid.get(ancestor.parent if ancestor.tid == ancestor.pid else ancestor.pid)
         return found
 
     for task in by_tid.values():
