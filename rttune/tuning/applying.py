@@ -49,12 +49,11 @@ class ApplyRequest(NamedTuple):
 
     def options(self) -> list[str]:
         """The words that ask for the same on the command line."""
-        words = [
-            word
-            for name, globs in (("--only", self.only), ("--skip", self.skip))
-            for glob in globs
-            for word in (name, glob)
-        ]
+        words = []
+        for glob in self.only:
+            words += ["--only", glob]
+        for glob in self.skip:
+            words += ["--skip", glob]
         return words if self.mode == "persistent" else [*words, f"--{self.mode}"]
 
 

@@ -39,6 +39,7 @@ if TYPE_CHECKING:
 Mode = Literal["persistent", "runtime-only", "boot-once"]
 Edits = Sequence[tuple[str, KernelArguments]]  # each with its check
 OFFLINE_FIRST = "CPUs go offline first, and then drop out of the other changes."
+_LASTING = {EditDomain: "a definition", ConfigureUnit: "a drop-in", RunWatch: "a service"}
 
 
 class Plan(NamedTuple):
@@ -227,12 +228,8 @@ def _left_alone(audit: Audit, persistent: bool) -> Iterable[tuple[str, str]]:
             yield check, f"{owner} owns CPU isolation here, so change it there"
         elif change.kind == "boot" and not persistent:
             yield check, "it needs a reboot, so apply again without --runtime-only"
-        elif isinstance(change, EditDomain) and not persistent:
-            yield check, "a definition outlasts a reboot, so apply again without --runtime-only"
-        elif isinstance(change, ConfigureUnit) and not persistent:
-            yield check, "a drop-in outlasts a reboot, so apply again without --runtime-only"
-        elif isinstance(change, RunWatch) and not persistent:
-            yield check, "a service outlasts a reboot, so apply again without --runtime-only"
+        elif (what := _LASTING.get(type(change))) and not persistent:
+            yield check, f"{what} outlasts a reboot, so apply again without --runtime-only"
 
 
 def _in_order(host: Host, steps: Iterable[Step]) -> list[Step]:
