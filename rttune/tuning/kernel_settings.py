@@ -19,7 +19,7 @@ from rttune.host.virsh import virsh
 from rttune.host.writable import WritableHost
 from rttune.lazy_dataclass import lazy_dataclass
 from rttune.tuning.partition_threads import move_kernel_thread
-from rttune.tuning.settings import Gone, Setting
+from rttune.tuning.settings import Gone, Setting, cause_of
 
 _KERNEL_FILE = re.compile(r"/(proc/sys|proc/irq|sys)(/(?!\.\.?(/|$))[^/\s]+)+")
 _TOPOLOGY_FILE = re.compile(rf"{topology.CPU}/(smt/control|cpu[0-9]+/online)")
@@ -89,7 +89,7 @@ class Attribute(Setting, type_name="attribute"):
 
 
 def explain_refusal(host: Host, setting: Setting, error: OSError | NoEvidence) -> str:
-    text = (isinstance(error, OSError) and error.strerror) or str(error)
+    text = cause_of(error)
     if not isinstance(setting, Attribute) or not text.endswith(DENIED):
         return text
     lockdown = lockdown_reason(Facts(host), setting.path)

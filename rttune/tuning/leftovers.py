@@ -13,7 +13,7 @@ from rttune.tuning.file_settings import ABSENT, File
 from rttune.tuning.kernel_settings import systemctl
 from rttune.tuning.partition_setting import NO_PARTITION, standing_partition
 from rttune.tuning.rt_kernel.boot_choice import choice_removal
-from rttune.tuning.settings import Setting
+from rttune.tuning.settings import Setting, cause_of
 from rttune.tuning.steps import Step
 from rttune.tuning.translate import SYSTEMD
 from rttune.tuning.workload_guard import WorkloadGuard
@@ -72,12 +72,12 @@ def remove_leftovers(host: WritableHost, spared: Collection[Setting]) -> list[st
             step.setting.back_up(host, step.setting.read(host))
             step.setting.write(host, step.value)
         except (OSError, NoEvidence) as error:
-            problems.append(f"{step.setting.label}: {getattr(error, 'strerror', None) or error}")
+            problems.append(f"{step.setting.label}: {cause_of(error)}")
     try:
         if in_boot_files:
             remove_boot_leftovers(host)
         if any(step.setting.label.startswith(SYSTEMD) for step in steps):
             systemctl(host, "daemon-reload")
     except (OSError, NoEvidence) as error:
-        problems.append(getattr(error, "strerror", None) or str(error))
+        problems.append(cause_of(error))
     return problems

@@ -19,6 +19,7 @@ from rttune.host.writable import WritableHost
 from rttune.tuning.file_settings import ABSENT, File
 from rttune.tuning.kernel_settings import UnitActivity, systemctl
 from rttune.tuning.persistence import PERSISTENCE, UNIT, own_command, service_text
+from rttune.tuning.settings import cause_of
 from rttune.tuning.steps import Step, file_steps
 from rttune.tuning.stock_view import StockView
 from rttune.tuning.translate import HEADER, WATCH_LINK, WATCH_PATH
@@ -95,7 +96,7 @@ def paused(host: WritableHost, problems: list[str], start: bool = True) -> Itera
     try:
         start |= _stop(host)
     except (OSError, NoEvidence) as error:
-        problems.append(f"{WATCH_UNIT} has not stopped: {getattr(error, 'strerror', error)}")
+        problems.append(f"{WATCH_UNIT} has not stopped: {cause_of(error)}")
     try:
         yield
     except RttuneError:

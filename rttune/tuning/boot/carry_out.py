@@ -15,6 +15,7 @@ from rttune.tuning.boot.plan import BootPlan
 from rttune.tuning.boot.text_files import encode, read_text
 from rttune.tuning.executor import DidNotTake, Executor
 from rttune.tuning.file_settings import file_value, ownership_of
+from rttune.tuning.settings import cause_of
 from rttune.tuning.steps import Step
 
 
@@ -32,10 +33,8 @@ def carry_out(plan: BootPlan, executor: Executor) -> None:
             _verify(plan, line)
         elif line != plan.before:
             raise DidNotTake("the trial entry would become the default")
-    except (Manual, NoEvidence) as error:
-        raise DidNotTake(str(error)) from None
-    except OSError as error:
-        raise DidNotTake(error.strerror or str(error)) from None
+    except (Manual, NoEvidence, OSError) as error:
+        raise DidNotTake(cause_of(error)) from None
 
 
 def _regenerate_grub(plan: BootPlan, executor: Executor) -> None:

@@ -30,6 +30,7 @@ from rttune.tuning.boot.loader import Loader, NextBoot, Work, no_one_shot
 from rttune.tuning.boot.record import Record, StockHost
 from rttune.tuning.boot.text_files import encode, read_text
 from rttune.tuning.boot.trial_traces import end_trial_steps, has_trial
+from rttune.tuning.settings import cause_of
 from rttune.tuning.steps import Step
 
 
@@ -124,9 +125,8 @@ def _lasting(plan: BootPlan, stock: Loader, ours: Record, edit: Edit) -> BootPla
     try:
         present, coming = read_text(host, grub.config), coming_menu(host, grub.generator)
     except (OSError, NoEvidence) as error:
-        cause = error.strerror if isinstance(error, OSError) else error
         warning = (
-            f"What else a new {grub.config} would change is not known: {cause}. "
+            f"What else a new {grub.config} would change is not known: {cause_of(error)}. "
             "An apply installs no change that it has not shown."
         )
         return plan._replace(warnings=(*plan.warnings, warning))

@@ -13,6 +13,7 @@ from rttune.tuning.executor import DidNotTake, Executor
 from rttune.tuning.file_settings import ABSENT, File
 from rttune.tuning.rt_kernel import CHECK, boot_choice
 from rttune.tuning.rt_kernel.boot_choice import CHOICE, MENU, REALTIME, GrubDefault
+from rttune.tuning.settings import cause_of
 from rttune.tuning.steps import Step, file_steps
 from rttune.tuning.undo import undo_entry
 
@@ -53,5 +54,4 @@ def keep_kernel(executor: Executor) -> None:
     except (DidNotTake, Manual, NoEvidence, OSError) as error:
         for entry in executor.entries[first:][::-1]:
             undo_entry(host, executor.id or 0, entry)
-        cause = error.strerror if isinstance(error, OSError) else error
-        executor.problems.append(f"The default kernel stays as it was: {cause}.")
+        executor.problems.append(f"The default kernel stays as it was: {cause_of(error)}.")
