@@ -21,7 +21,7 @@ from rttune.tuning.kept_arguments import kept_arguments
 from rttune.tuning.kernel_settings import Attribute, IrqCpus, TaskCpus, TaskPolicy, UnitActivity
 from rttune.tuning.libvirt_settings import GuestCgroups
 from rttune.tuning.link_settings import LinkOption
-from rttune.tuning.partition_setting import Partition, standing_partition
+from rttune.tuning.partition_setting import Partition, existing_partition
 from rttune.tuning.partition_threads import sides
 from rttune.tuning.rivals import owner_of
 from rttune.tuning.settings import Gone, Setting
@@ -130,9 +130,9 @@ def only_adds(case: Case, scope: Scope) -> bool:
     earlier = scope.earlier
     if earlier is None or earlier.reserved != case.cpus.reserved:
         return False
-    standing = standing_partition(case.facts.host)
+    existing = existing_partition(case.facts.host)
     # Its helper changes when that CPU goes offline.
-    if standing and parse_list(standing.cpus) != case.cpus.partition:
+    if existing and parse_list(existing.cpus) != case.cpus.partition:
         return False
     then, now = (
         {key: value for key, value in profile.settings.items() if key not in _NO_SETTINGS}
@@ -203,10 +203,10 @@ def _can_go_back(
 
 def _crosses_partition(value: TunedValue, case: Case, wanted: Collection[Setting]) -> bool:
     """A thread cannot get its old CPUs while a partition that stays has some of them."""
-    standing = standing_partition(case.facts.host)
-    if standing and standing in wanted and isinstance(value.setting, TaskCpus):
+    existing = existing_partition(case.facts.host)
+    if existing and existing in wanted and isinstance(value.setting, TaskCpus):
         with suppress(Gone, NoEvidence):
-            split = sides(case.facts, parse_list(standing.cpus))
+            split = sides(case.facts, parse_list(existing.cpus))
             return not split.allow(value.setting.task(case.facts.host), parse_list(value.stock))
     return False
 

@@ -44,7 +44,7 @@ def place(
     return executor.outcomes
 
 
-def _stands(host: WritableHost, entry: Entry, followed: Collection[int] | None) -> bool:
+def _is_in_use(host: WritableHost, entry: Entry, followed: Collection[int] | None) -> bool:
     setting = entry.setting
     with suppress(Gone, NoEvidence):
         if isinstance(setting, TaskPolicy):
@@ -81,7 +81,7 @@ def _over(
                 for entry in in_place
                 if (entry.setting, entry.after) not in built_upon
                 and not entry.postponed
-                and not _stands(host, entry, followed)
+                and not _is_in_use(host, entry, followed)
             ]
             yield transaction, over, over == in_place
 

@@ -11,7 +11,7 @@ from rttune.tuning.boot.leftovers import boot_leftovers, remove_boot_leftovers
 from rttune.tuning.boot.trial_traces import kernel_trial_path, trial_path
 from rttune.tuning.file_settings import ABSENT, File
 from rttune.tuning.kernel_settings import systemctl
-from rttune.tuning.partition_setting import NO_PARTITION, standing_partition
+from rttune.tuning.partition_setting import NO_PARTITION, existing_partition
 from rttune.tuning.rt_kernel.boot_choice import choice_removal
 from rttune.tuning.settings import Setting, cause_of
 from rttune.tuning.steps import Step
@@ -43,7 +43,7 @@ def find_leftovers(host: Host, in_boot_files: bool = True) -> list[str]:
 
 def remove_stray_partition(host: WritableHost, guard: WorkloadGuard) -> str | None:
     """One whose record is lost. Returns why it is still there."""
-    if (partition := standing_partition(host)) is None:
+    if (partition := existing_partition(host)) is None:
         return None
     reason = guard.reason(partition, NO_PARTITION)
     if reason is None:

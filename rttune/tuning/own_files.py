@@ -18,7 +18,7 @@ from rttune.tuning.translate import (
     WATCH_PATH,
     held_back_by,
 )
-from rttune.tuning.tuned_values import standing_entries
+from rttune.tuning.tuned_values import entries_in_effect
 
 # A link cannot say who made it, so this file does, and holds the value that it replaced.
 STOCK_TARGET = f"{SYSTEMD}/rttune-default-target"
@@ -48,7 +48,7 @@ def configured_units(host: Host) -> list[str]:
 
 
 def _entries(facts: Facts, path: str) -> list[Entry]:
-    return [entry for entry in standing_entries(facts) if entry.setting == File(path)]
+    return [entry for entry in entries_in_effect(facts) if entry.setting == File(path)]
 
 
 def stock_target(facts: Facts) -> str | None:

@@ -11,7 +11,7 @@ from rttune.facts.cpuset import CpuSet, parse_list
 from rttune.facts.partition import SLICE, in_slice
 from rttune.facts.tasks import Task, tasks
 from rttune.tuning.kernel_settings import TaskCpus
-from rttune.tuning.partition_setting import NO_PARTITION, Partition, standing_partition
+from rttune.tuning.partition_setting import NO_PARTITION, Partition, existing_partition
 from rttune.tuning.partition_threads import movable, sides
 from rttune.tuning.settings import Setting
 
@@ -19,7 +19,7 @@ from rttune.tuning.settings import Setting
 _KERNELS_OWN = re.compile(r"irq/|rcu|.*/[0-9]+$")
 
 
-class _Thread(NamedTuple):
+class _MovableThread(NamedTuple):
     task: Task
     runs_on: CpuSet
     placed: bool  # wholly on the real-time CPUs
@@ -29,7 +29,7 @@ class _Thread(NamedTuple):
         return f"{self.task.process_name} ({self.task.pid}) runs on {self.runs_on.named()}"
 
 
-def _threads(facts: Facts, partition: Partition) -> Iterator[_Thread]:
+def _threads(facts: Facts, partition: Partition) -> Iterator[_MovableThread]:
     split = sides(facts, parse_list(partition.cpus))
     online, realtime = split.inside | split.outside, split.inside - parse_list(partition.helper)
     anywhere = next(task.allowed for task in tasks(facts) if task.pid == 1) & online
@@ -37,10 +37,10 @@ def _threads(facts: Facts, partition: Partition) -> Iterator[_Thread]:
         if task.pid != os.getpid():
             runs_on = task.allowed & online
             pinned = task.realtime and not anywhere <= runs_on
-            yield _Thread(task, runs_on, runs_on <= realtime, pinned)
+            yield _MovableThread(task, runs_on, runs_on <= realtime, pinned)
 
 
-def _is_reset(facts: Facts, thread: _Thread) -> bool:
+def _is_reset(facts: Facts, thread: _MovableThread) -> bool:
     """Whether the kernel takes a workload's CPUs from it, until rttune has set them again."""
     task = thread.task
     if task.kernel:
@@ -48,7 +48,7 @@ def _is_reset(facts: Facts, thread: _Thread) -> bool:
     return (thread.placed or thread.pinned) and not kernel.release_at_least(facts, 6, 2)
 
 
-def _is_thrown_off(facts: Facts, thread: _Thread, partition: Partition) -> bool:
+def _is_thrown_off(facts: Facts, thread: _MovableThread, partition: Partition) -> bool:
     task, runs_on, cpus = thread.task, thread.runs_on, parse_list(partition.cpus)
     if task.kernel:
         return False
@@ -60,9 +60,9 @@ def _is_thrown_off(facts: Facts, thread: _Thread, partition: Partition) -> bool:
 
 @fact
 def _against_removal(facts: Facts) -> str | None:
-    if (standing := standing_partition(facts.host)) is None:
+    if (existing := existing_partition(facts.host)) is None:
         return None
-    threads = sorted(_threads(facts, standing), key=lambda thread: not thread.task.realtime)
+    threads = sorted(_threads(facts, existing), key=lambda thread: not thread.task.realtime)
     for task in (thread.task for thread in threads):
         if not task.kernel and in_slice(facts, task):
             return (
@@ -77,7 +77,7 @@ def _against_removal(facts: Facts) -> str | None:
 
 def against_making(facts: Facts, wanted: Partition, booting: bool) -> str | None:
     """A thread that is pinned again at once is no obstacle while the machine boots."""
-    if standing_partition(facts.host) != wanted and (reason := _against_removal(facts)):
+    if existing_partition(facts.host) != wanted and (reason := _against_removal(facts)):
         return reason
     for thread in _threads(facts, wanted):
         if _is_thrown_off(facts, thread, wanted):
@@ -92,8 +92,8 @@ def keeps_partition(facts: Facts, setting: Setting, value: str) -> str | None:
     """Why the partition has to stay, if this would remove it or send a thread across its border."""
     if not isinstance(setting, Partition | TaskCpus) or not (reason := _against_removal(facts)):
         return None
-    standing = standing_partition(facts.host)
-    if standing and isinstance(setting, TaskCpus):
-        split = sides(facts, parse_list(standing.cpus))
+    existing = existing_partition(facts.host)
+    if existing and isinstance(setting, TaskCpus):
+        split = sides(facts, parse_list(existing.cpus))
         return None if split.allow(setting.task(facts.host), parse_list(value)) else reason
-    return reason if setting == standing and value == NO_PARTITION else None
+    return reason if setting == existing and value == NO_PARTITION else None

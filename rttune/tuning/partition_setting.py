@@ -64,7 +64,7 @@ class Partition(Setting, type_name="partition"):
         return f"partition {SLICE} on {parse_list(self.cpus).named()}"
 
     def read(self, host: Host) -> str:
-        if standing_partition(host) != self:
+        if existing_partition(host) != self:
             return NO_PARTITION
         found = own_partition(Facts(host))
         if found is None:
@@ -89,17 +89,17 @@ class Partition(Setting, type_name="partition"):
                 self._make(host)
             elif value != NO_PARTITION:
                 raise StillNeeded("a partition that was mended is not broken again")
-            elif standing_partition(host) == self:
+            elif existing_partition(host) == self:
                 self._dissolve(host)
         except NoEvidence as error:
             raise OSError(errno.EIO, str(error)) from None
 
     def _make(self, host: WritableHost) -> None:
-        facts, standing = Facts(host), standing_partition(host)
-        if standing not in (None, self):
+        facts, existing = Facts(host), existing_partition(host)
+        if existing not in (None, self):
             raise OSError(errno.EBUSY, "the partition on the earlier CPUs is still there")
         masks = threads.masks_beside(threads.sides(facts, parse_list(self.cpus)))
-        if standing is None:
+        if existing is None:
             notes = threads.write_notes(threads.movable(facts))
             text = _UNIT.format(header=_HEADER, cpus=self.cpus, helper=self.helper, notes=notes)
             host.put_file(UNIT_FILE, text.encode(), Ownership(0o644))
@@ -134,7 +134,7 @@ class Partition(Setting, type_name="partition"):
 
 def remove_empty_slice(host: WritableHost) -> None:
     """systemd makes up a plain slice for a drop-in with Slice=, and keeps it when that has gone."""
-    if standing_partition(host) or "populated 0" not in (host.read(_EVENTS) or ""):
+    if existing_partition(host) or "populated 0" not in (host.read(_EVENTS) or ""):
         return
     users = host.run(["systemctl", "show", "--value", "--property=RequiredBy", SLICE])
     if users.status == 0 and not users.stdout.strip():
@@ -144,7 +144,7 @@ def remove_empty_slice(host: WritableHost) -> None:
             host.remove_cgroup(FOLDER)
 
 
-def standing_partition(host: Host) -> Partition | None:
+def existing_partition(host: Host) -> Partition | None:
     """The one that rttune has made in this boot, found without the journal."""
     with suppress(NoEvidence, ValueError):
         text = host.read(UNIT_FILE) or ""

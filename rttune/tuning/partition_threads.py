@@ -78,7 +78,7 @@ def sides(facts: Facts, partition: CpuSet) -> Sides:
 
 
 def masks_beside(split: Sides) -> Masks:
-    """What each thread keeps of its CPUs once the partition stands."""
+    """What each thread keeps of its CPUs once the partition exists."""
     return {task: split.left_of(task, task.allowed) for task in movable(split.facts)}
 
 

@@ -13,7 +13,7 @@ from rttune.host.base import Host, NoEvidence
 from rttune.tuning import journal, leftovers, resume_unit
 from rttune.tuning.journal import Entry, Transaction
 from rttune.tuning.link_rollback import no_longer_asked_for
-from rttune.tuning.partition_setting import standing_partition
+from rttune.tuning.partition_setting import existing_partition
 from rttune.tuning.persistence import code_path, this_boot_path
 from rttune.tuning.running_workload import running_workload
 from rttune.tuning.settings import Gone, Setting
@@ -187,7 +187,7 @@ def _unrecorded(host: Host, undoing: RollbackPlan, staying: Sequence[Transaction
     edits_boot_files = any(entry.check == "boot" for entry in recorded)
     found = leftovers.find_leftovers(host, in_boot_files=not edits_boot_files)
     found += [code_path()] if host.exists(code_path()) else []
-    if not staying and (partition := standing_partition(host)):
+    if not staying and (partition := existing_partition(host)):
         found.append(partition.label)
     if not staying and not undoing.transactions and _has_notes(host):
         found.append(this_boot_path())

@@ -21,7 +21,7 @@ from rttune.tuning.journal import Entry
 from rttune.tuning.kernel_settings import IrqCpus, TaskCpus, systemctl
 from rttune.tuning.legacy_cpusets import is_cpuset
 from rttune.tuning.libvirt_settings import DomainPart
-from rttune.tuning.partition_setting import remove_empty_slice, standing_partition
+from rttune.tuning.partition_setting import existing_partition, remove_empty_slice
 from rttune.tuning.persistence import code_path, this_boot_path
 from rttune.tuning.preconditions import refuse_during_campaign, require_writable
 from rttune.tuning.rollback import (
@@ -231,7 +231,7 @@ class _Rollback:
             self._results += release_heirs(host, [entry for _, entry in moves], since_ticks)
 
     def _remove_stray_partition(self) -> None:
-        partition = standing_partition(self._host)
+        partition = existing_partition(self._host)
         if partition and partition.label in self._undoing.unrecorded:
             problem = leftovers.remove_stray_partition(self._host, self._guard)
             (self._problems if problem else self._removed).append(problem or partition.label)

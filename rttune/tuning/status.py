@@ -25,7 +25,7 @@ from rttune.tuning.leftovers import find_leftovers
 from rttune.tuning.link_guard import against_reset
 from rttune.tuning.outcomes import TuningStatus
 from rttune.tuning.own_files import STOCK_TARGET, WATCH_CHECK
-from rttune.tuning.partition_setting import standing_partition
+from rttune.tuning.partition_setting import existing_partition
 from rttune.tuning.pending import called_off
 from rttune.tuning.persistence import UNIT_PATH, code_path, enabling_link, finished_mark
 from rttune.tuning.plan import Mode, Plan, make_plan
@@ -67,7 +67,7 @@ def read_status(host: Host) -> TuningStatus:
         ]
     explained = applied.persistent or any(entry.persistent for entry in transactions)
     left = [] if explained else find_leftovers(host)
-    if not applied.intent and not transactions and (partition := standing_partition(host)):
+    if not applied.intent and not transactions and (partition := existing_partition(host)):
         # One that a rollback has had to leave is named with what waits for the reboot.
         left += [] if reboot_due(host) else [partition.label]
     if left:

@@ -13,7 +13,7 @@ from rttune.tuning.journal import Entry, Transaction
 from rttune.tuning.kernel_settings import TaskCpus
 from rttune.tuning.libvirt_settings import DomainPart
 from rttune.tuning.partition_setting import CHECK as PARTITION_CHECK
-from rttune.tuning.partition_setting import NO_PARTITION, Partition, standing_partition
+from rttune.tuning.partition_setting import NO_PARTITION, Partition, existing_partition
 from rttune.tuning.settings import Gone, Setting
 from rttune.tuning.undo import heirs
 
@@ -39,7 +39,7 @@ def entries_of_this_boot(facts: Facts) -> list[Entry]:
     return [entry for one in history_of_this_boot(facts) for entry in one.entries]
 
 
-def standing_entries(facts: Facts) -> list[Entry]:
+def entries_in_effect(facts: Facts) -> list[Entry]:
     """The changes that no rollback has undone, oldest first."""
     still_open = (one for one in history(facts) if not one.rolled_back)
     return [entry for one in still_open for entry in one.entries if not entry.undone]
@@ -66,14 +66,14 @@ def tuned_values(facts: Facts) -> list[TunedValue]:
     values = _still_ours(facts.host, [*entries, *(h for h in found if h.setting not in moved)])
     # It is rttune's whatever has become of it, and whatever the journal says.
     values = [value for value in values if not isinstance(value.setting, Partition)]
-    partition = standing_partition(facts.host) if facts.host.live else None
+    partition = existing_partition(facts.host) if facts.host.live else None
     return [TunedValue(PARTITION_CHECK, partition, NO_PARTITION), *values] if partition else values
 
 
 @fact
 def tuned_domain_parts(facts: Facts) -> list[TunedValue]:
     """Like ``tuned_values``, for libvirt's definitions, which outlast a boot."""
-    parts = [entry for entry in standing_entries(facts) if isinstance(entry.setting, DomainPart)]
+    parts = [entry for entry in entries_in_effect(facts) if isinstance(entry.setting, DomainPart)]
     return _still_ours(facts.host, parts)
 
 

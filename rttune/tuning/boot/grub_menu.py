@@ -115,7 +115,7 @@ def _select(entries: list[MenuEntry], name: str, state: GrubState) -> MenuEntry:
     return chosen
 
 
-class _Step(NamedTuple):
+class _MenuLevel(NamedTuple):
     entry: MenuEntry
     state: GrubState  # of the menu that lists it
 
@@ -145,10 +145,10 @@ class Menu:
             for words, _, _ in commands_in(self.script)
         )
 
-    def _path(self, bls: Sequence[BlsEntry] = ()) -> list[_Step]:
+    def _path(self, bls: Sequence[BlsEntry] = ()) -> list[_MenuLevel]:
         """Through the submenus to the default entry."""
         run = self._top
-        path: list[_Step] = []
+        path: list[_MenuLevel] = []
         while True:
             choice = self._choice if self._choice and not path else run.state.get("default")
             if UNDECIDED in choice:
@@ -157,7 +157,7 @@ class Menu:
                 raise Manual("this snapshot hides which entry is GRUB's default")
             name, _, rest = choice.replace(">>", "\n").partition(">")
             entry = _select(_entries(run.listed, bls), name.replace("\n", ">"), run.state)
-            path.append(_Step(entry, run.state))
+            path.append(_MenuLevel(entry, run.state))
             if not entry.is_submenu or not isinstance(entry.source, MenuBlock):
                 return path
             run = self._submenu(run, entry.source, rest.replace("\n", ">>"))
@@ -264,7 +264,7 @@ class Menu:
         return " ".join(words[:2] + edit.on_words(arguments))
 
 
-def _access(path: list[_Step]) -> list[str]:
+def _access(path: list[_MenuLevel]) -> list[str]:
     """With a password set, the trial opens to those who get through every submenu and the entry."""
     guards = [step.entry.head.users for step in path if step.entry.head.users is not None]
     if not guards:

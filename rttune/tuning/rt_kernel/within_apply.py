@@ -71,8 +71,8 @@ def _planned(plan: Plan, change: BootRealtimeKernel, guard: WorkloadGuard | None
 
 def _still_wanted(plan: Plan) -> BootRealtimeKernel | None:
     """An --only for something else leaves a staged trial alone, and never starts one."""
-    standing = [check for check in plan.scope.lasting if check.id == CHECK] if plan.scope else []
-    change = kernel_fix(judged(plan.audit.case, standing))
+    checks = [check for check in plan.scope.lasting if check.id == CHECK] if plan.scope else []
+    change = kernel_fix(judged(plan.audit.case, checks))
     return change if change and change.installed else None
 
 
