@@ -12,6 +12,7 @@ from math import exp, log, tanh
 from statistics import fmean, median
 from typing import Literal, NamedTuple
 
+from rttune.host.records import json_object
 from rttune.latency.peaks import SECOND_US
 
 Direction = Literal["better", "worse", "no clear change"]
@@ -46,6 +47,7 @@ class LogRatios(NamedTuple):
     worst: float
 
 
+@json_object()
 class Ratio(NamedTuple):
     """With a setting over without it: 0.5 is half. An end is None while the pairs leave it open."""
 
@@ -54,6 +56,7 @@ class Ratio(NamedTuple):
     high: float | None
 
 
+@json_object()
 class Effect(NamedTuple):
     direction: Direction
     pairs: int

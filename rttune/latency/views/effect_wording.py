@@ -1,39 +1,16 @@
 """An effect in words and in JSON, the same in every output."""
 
-from typing_extensions import TypedDict
+from typing import Annotated, Any
 
-from rttune.latency.evidence import Direction, Effect, Ratio
+from rttune.host.records import Describes, as_document
+from rttune.latency.evidence import Effect, Ratio
 
-
-class RatioDocument(TypedDict):
-    # With a setting over without it: 0.5 is half. An end is null while the pairs leave it open.
-    estimate: float
-    low: float | None
-    high: float | None
-
-
-class EffectDocument(TypedDict):
-    direction: Direction
-    pairs: int
-    late: RatioDocument | None  # of the number of late bursts
-    worst: RatioDocument | None  # of the judged latency
-    more_pairs: int | None  # that would decide
+EffectDocument = Annotated[dict[str, Any], Describes(Effect)]
 
 
 def effect_document(effect: Effect) -> EffectDocument:
-    return EffectDocument(
-        direction=effect.direction,
-        pairs=effect.pairs,
-        late=_ratio_document(effect.late),
-        worst=_ratio_document(effect.worst),
-        more_pairs=effect.more_pairs,
-    )
-
-
-def _ratio_document(ratio: Ratio | None) -> RatioDocument | None:
-    if ratio is None:
-        return None
-    return RatioDocument(estimate=ratio.estimate, low=ratio.low, high=ratio.high)
+    document: EffectDocument = as_document(effect)
+    return document
 
 
 def describe_factor(factor: float) -> str:
