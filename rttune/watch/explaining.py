@@ -2,15 +2,16 @@
 
 import time
 from collections import deque
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from functools import partial
 from itertools import dropwhile
 
 from rttune.facts.base import Facts
 from rttune.host.base import Host
-from rttune.latency.spikes.attribution import Attribution, Delay, SmiWindow, attribute, scene_on
+from rttune.latency.spikes.attribution import Attribution, Delay, attribute, scene_on
 from rttune.latency.spikes.recorder import FlightRecorder, lines_from, start_recording
+from rttune.latency.spikes.smis import SmiLog
 from rttune.latency.spikes.stacks import KernelStack
 from rttune.vm.tracing.events import parse_event
 from rttune.vm.tracing.instance import TraceInstance
@@ -38,23 +39,17 @@ class Explainer:
     def follow(self, cpus: Collection[int]) -> None:
         self._instance.set_cpus(cpus)
 
-    def attribute(
-        self,
-        delay: TimedDelay,
-        workload: Collection[int],
-        smis: Sequence[SmiWindow],
-        smis_per_us: float,
-    ) -> Attribution:
+    def attribute(self, delay: TimedDelay, workload: Collection[int], smis: SmiLog) -> Attribution:
         try:
             lines = self._trace_of(delay)
         except OSError as error:
             return Attribution(unexplained=f"the trace could not be read: {error.strerror}")
         scene = scene_on(Facts(self._host), delay.cpu, delay.tid)._replace(
-            smis_per_us=smis_per_us, stack=_stack(delay), workload=workload
+            smis_per_us=smis.per_us, stack=_stack(delay), workload=workload
         )
         ready_us = delay.start_us + delay.timer_late_us if delay.kind != "exit" else None
         span = Delay(delay.start_us, delay.end_us, _ROUNDING_US, ready_us)
-        return attribute(span, lines, scene, smis)
+        return attribute(span, lines, scene, smis.windows)
 
     def _trace_of(self, delay: TimedDelay) -> Iterator[str]:
         end_us = delay.end_us + _ROUNDING_US

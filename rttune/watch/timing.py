@@ -139,9 +139,8 @@ class DelayTiming:
                 self._recent.append(delay)
                 found = TOO_MANY
                 if self._explainer and (rank == 0 or self._allowance.left > _FOR_THE_WORST):
-                    smis = (tuple(self._smis.windows), self._smis.per_us)
                     with self._allowance.spending():
-                        found = self._explainer.attribute(delay, self._threads, *smis)
+                        found = self._explainer.attribute(delay, self._threads, self._smis)
                 history.keep(event := as_event(delay, history.label, found))
                 events.append(event)
         for event in sorted(events):

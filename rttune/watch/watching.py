@@ -12,7 +12,7 @@ from rttune.host.base import NoEvidence
 from rttune.host.children import leave_realtime
 from rttune.host.live import LiveHost
 from rttune.latency.spikes import remedies
-from rttune.latency.spikes.smis import RunningSmiCounter, SmiLog
+from rttune.latency.spikes.smis import SmiLog
 from rttune.latency.store import new_id
 from rttune.text import some
 from rttune.tuning.subject import Subject
@@ -52,8 +52,7 @@ class Watch:
         self._id, self._start_s = new_id(datetime.now(timezone.utc)), time.monotonic()
         self._end_s: float | None = None
         self._started = wall_time(self._start_s)
-        self._smi_counter, self._smis = RunningSmiCounter(host), SmiLog(self._start_s * 1e6)
-        self._smis_seen: int | None = None
+        self._smis = SmiLog(host, lambda: time.monotonic() * 1e6)
         self._timing = DelayTiming(host, threshold_us, self._smis, self._announce)
         self._interrupts = InterruptCounter(case)
         self._counts: dict[int, ThreadCounts] = {}
@@ -69,7 +68,8 @@ class Watch:
         )
 
     def step(self) -> None:
-        self._count_smis()
+        if smis := self._smis.poll():
+            self._note("smi", "system management interrupts", smis, remedies.SMI)
         with self._tracing():
             self._timing.take_delays()
         for chore, work in self._chores:
@@ -89,7 +89,7 @@ class Watch:
 
     def close(self) -> None:
         self._timing.close()
-        self._smi_counter.close()
+        self._smis.close()
         self._drift.finish()
 
     def _announce(self, news: News) -> None:
@@ -157,14 +157,6 @@ class Watch:
         except NoEvidence as error:
             self._gaps[verdict.UNCOUNTED] = f"{error}."
 
-    def _count_smis(self) -> None:
-        before_us = time.monotonic() * 1e6
-        if (count := self._smi_counter.count()) is not None:
-            self._smis.note(count, before_us, time.monotonic() * 1e6)
-            if rise := count - (self._smis_seen or 0):
-                self._note("smi", "system management interrupts", rise, remedies.SMI)
-            self._smis_seen = count
-
     def _note_drift(self) -> None:
         for drift in self._drift.take():
             self._drifts += not drift.harmless
@@ -205,7 +197,7 @@ class Watch:
             timeline_us=tuple(timing.timeline.slots_us),
             notes=tuple(self._notes),
             foreign_interrupts=self._notes.totals["interrupts"],
-            smis=self._smis_seen,
+            smis=self._smis.total,
             drifts=self._drifts,
             blind_spots=(),
         )

@@ -221,7 +221,7 @@ def test_faults_and_foreign_interrupts_are_noted_as_they_come(kernel, box, add_t
 
 def test_smis_are_noted_where_the_cpu_counts_them(watch, monkeypatch):
     assert watch.record().smis is None
-    monkeypatch.setattr(watch._smi_counter, "count", lambda: 3)
+    monkeypatch.setattr(watch._smis, "count", lambda: 3)
     watch.step()
     record = after_step(watch)
     assert (record.smis, notes(record, "smi")[0][1:]) == (3, (3, "fw.smi"))

@@ -3,39 +3,46 @@
 import os
 import struct
 from collections import deque
+from collections.abc import Callable
 from contextlib import suppress
 
-from rttune.host.base import NoEvidence
+from rttune.host.base import Host, NoEvidence
 from rttune.host.smi import SmiCounter
 from rttune.latency.spikes.attribution import SmiWindow
 
 _KEPT_WINDOWS = 1000
 
 
-class RunningSmiCounter(SmiCounter):
+class SmiLog(SmiCounter):
+    """Its times are those of the clock ``now_us``."""
+
+    def __init__(self, host: Host, now_us: Callable[[], float]) -> None:
+        super().__init__(host)
+        self.windows: deque[SmiWindow] = deque(maxlen=_KEPT_WINDOWS)
+        self.total: int | None = None  # as of the last poll
+        self._now_us = now_us
+        self._start_us = self._last_us = now_us()
+
     def count(self) -> int | None:
         """None where the CPU does not count SMIs."""
         if self._descriptor is None:
             return None
         return int(struct.unpack("Q", os.read(self._descriptor, 8))[0])
 
-    def close(self) -> None:
-        with suppress(NoEvidence):
-            self.finish()
-
-
-class SmiLog:
-    def __init__(self, start_us: float) -> None:
-        self.windows: deque[SmiWindow] = deque(maxlen=_KEPT_WINDOWS)
-        self._count = 0
-        self._start_us = self._last_us = start_us
-
-    def note(self, count: int, before_us: float, after_us: float) -> None:
-        """The counter, which started at 0, was read between these two times."""
-        if count > self._count:
-            self.windows.append(SmiWindow(self._last_us, after_us))
-        self._count, self._last_us = count, before_us
+    def poll(self) -> int:
+        """How many there were since the last call."""
+        before_us = self._now_us()
+        if (count := self.count()) is None:
+            return 0
+        if rise := count - (self.total or 0):
+            self.windows.append(SmiWindow(self._last_us, self._now_us()))
+        self.total, self._last_us = count, before_us
+        return rise
 
     @property
     def per_us(self) -> float:
-        return self._count / max(self._last_us - self._start_us, 1)
+        return (self.total or 0) / max(self._last_us - self._start_us, 1)
+
+    def close(self) -> None:
+        with suppress(NoEvidence):
+            self.finish()

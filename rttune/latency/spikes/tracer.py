@@ -17,7 +17,7 @@ from rttune.latency.spikes import clock, outliers
 from rttune.latency.spikes.attribution import Delay, Scene, SmiWindow, attribute, scene_on
 from rttune.latency.spikes.findings import Spike, Spikes
 from rttune.latency.spikes.recorder import Batch, FlightRecorder, lines_from, start_recording
-from rttune.latency.spikes.smis import RunningSmiCounter, SmiLog
+from rttune.latency.spikes.smis import SmiLog
 from rttune.vm.placement import vcpu_threads
 from rttune.vm.qemu import FIRST_MEASURED_VCPU, TIMEKEEPING_VCPU
 from rttune.vm.tracing.instance import TraceInstance, require_tracefs, trace_instance
@@ -69,7 +69,7 @@ class SpikeTracer:
         self._readings: deque[clock.ClockOffset] = deque(maxlen=_READINGS_EACH_SIDE)
         self._recent_knocks: deque[clock.Knock] = deque(maxlen=_READINGS_EACH_SIDE)
         self._wanted: queue.SimpleQueue[_Evidence | None] = queue.SimpleQueue()
-        self._counter, self._smis = RunningSmiCounter(facts.host), SmiLog(self._now_us())
+        self._smis = SmiLog(facts.host, self._now_us)
         self._collector = threading.Thread(target=self._collect, daemon=True)
         self._collector.start()
 
@@ -122,30 +122,25 @@ class SpikeTracer:
                 evidence.readings.append(reading)
 
     def _collect(self) -> None:
-        counts_smis = self._counter.count() is not None
+        counts_smis = self._smis.count() is not None
         while True:
             try:
                 evidence = self._wanted.get(timeout=_SMI_POLL_S if counts_smis else None)
             except queue.Empty:
-                self._look_for_smis()
+                self._smis.poll()
                 continue
             if evidence is None:
                 return
-            self._look_for_smis()
+            self._smis.poll()
             evidence.smis = tuple(self._smis.windows)
             # A trace that cannot be read leaves its spike unexplained, and the run whole.
             with suppress(OSError):
                 evidence.batches = self._recorder.capture(evidence.heard_us)
 
-    def _look_for_smis(self) -> None:
-        before_us = self._now_us()
-        if (count := self._counter.count()) is not None:
-            self._smis.note(count, before_us, self._now_us())
-
     def close(self) -> None:
         self._wanted.put(None)
         self._collector.join()
-        self._counter.close()
+        self._smis.close()
 
     def conclude(self) -> Spikes:
         """After ``close``."""

@@ -22,8 +22,17 @@ def test_a_capture_reads_no_further_than_needed_and_still_holds_what_was_read(
     assert 7000 <= len(late) < 12_000
 
 
-def test_an_smi_lies_between_the_start_of_one_look_and_the_end_of_the_next():
-    log = SmiLog(0)
-    for count, at_us in ((0, 100), (2, 200), (2, 1000)):
-        log.note(count, at_us, at_us + 5)
+def test_an_smi_lies_between_the_start_of_one_look_and_the_end_of_the_next(box, monkeypatch):
+    now_us = 0
+
+    def count_in_5_us():
+        nonlocal now_us
+        now_us += 5
+        return next(counts)
+
+    counts, log = iter((0, 2, 2)), SmiLog(box.host(), lambda: now_us)
+    monkeypatch.setattr(log, "count", count_in_5_us)
+    for at_us in (100, 200, 1000):
+        now_us = at_us
+        log.poll()
     assert (list(log.windows), log.per_us) == ([(100, 205)], 0.002)
