@@ -12,6 +12,7 @@ from rttune.audit.views.document import audit_document
 from rttune.audit.workload import occupants
 from rttune.errors import RttuneError
 from rttune.facts import machine
+from rttune.facts.base import if_known
 from rttune.facts.cpuset import CpuSet
 from rttune.facts.cpusets import shares
 from rttune.facts.kernel_features import co_kernel
@@ -204,9 +205,8 @@ def _read_back(
 
 
 def _co_kernel(case: Case) -> str | None:
-    with suppress(NoEvidence):
-        if stated := co_kernel(case.facts):
-            return stated.text
+    if stated := if_known(co_kernel, case.facts):
+        return stated.text
     return "EVL" if case.facts.host.peek_dir("/dev/evl") else None
 
 

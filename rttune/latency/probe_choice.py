@@ -9,8 +9,8 @@ from typing import Any, Literal
 from rttune.audit.profile import Profile
 from rttune.audit.rule import Case
 from rttune.errors import RttuneError
+from rttune.facts.base import if_known
 from rttune.host import children
-from rttune.host.base import NoEvidence
 from rttune.latency import behind_ssh, command_target, link_target, loads, measuring
 from rttune.latency.guest_login import NoLogin, ask_guest
 from rttune.latency.link_survey import Survey
@@ -228,7 +228,12 @@ class ProbeChoice:
         if self.target != "link" or case.profile.link is None:
             return None
         interface = case.profile.link.interface
-        if (_carrier(case, interface) if told is None else told.get("carrier")) != "1":
+        if told is None:
+            # Reading it fails while the interface is down.
+            carrier = if_known(case.facts.host.value, f"/sys/class/net/{interface}/carrier")
+        else:
+            carrier = told.get("carrier")
+        if carrier != "1":
             return f"{interface} has no carrier"
         try:
             # Its address and route may come later still. Any ping keeps this period.
@@ -236,10 +241,3 @@ class ProbeChoice:
         except RttuneError as error:
             return error.cause.rstrip(".")
         return None
-
-
-def _carrier(case: Case, interface: str) -> str | None:
-    """Reading it fails while the interface is down."""
-    with suppress(NoEvidence):
-        return case.facts.host.value(f"/sys/class/net/{interface}/carrier")
-    return None

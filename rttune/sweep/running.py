@@ -7,7 +7,6 @@ from pathlib import Path
 from rttune.audit.applied import read_applied
 from rttune.errors import RttuneError
 from rttune.facts.machine import boot_id
-from rttune.host.base import NoEvidence
 from rttune.latency import measuring
 from rttune.latency.probe_output import CUT_SHORT, Progress, RunObserver
 from rttune.latency.run import Run
@@ -46,7 +45,7 @@ class Sweeper:
 
     def run(self, observer: RunObserver) -> Sweep:
         """The sweep as far as it got: a point that is stopped midway is measured again later."""
-        settings, boot = self.sweep.settings, self._boot()
+        settings, boot = self.sweep.settings, boot_id(self._subject.case.facts)
         kernel = self._kernel if settings.place == "guest" else None
         place = InGuest(settings, kernel, observer) if kernel else OnHost(settings)
         # A stressor that brought the machine down would do so at every attempt.
@@ -71,11 +70,6 @@ class Sweeper:
             raise RttuneError("Stopped before the first point was done, so nothing is stored.")
         self._store_at_rest()
         return self.sweep
-
-    def _boot(self) -> str | None:
-        with suppress(NoEvidence):
-            return boot_id(self._subject.case.facts)
-        return None
 
     def _store_at_rest(self) -> None:
         self.sweep = self.sweep._replace(begun_in_boot=None)

@@ -3,7 +3,6 @@
 import re
 from collections import Counter
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
-from contextlib import suppress
 from functools import partial
 from itertools import takewhile
 from typing import NamedTuple
@@ -13,7 +12,6 @@ from rttune.facts.base import Facts, if_known
 from rttune.facts.cpuidle import IdleState, idle_states
 from rttune.facts.irqs import irqs
 from rttune.facts.tasks import read_task
-from rttune.host.base import NoEvidence
 from rttune.latency.spikes import remedies
 from rttune.latency.spikes.findings import Cause, Kind
 from rttune.latency.spikes.stacks import KernelStack
@@ -67,15 +65,13 @@ class Scene(NamedTuple):
 
 
 def scene_on(facts: Facts, cpu: int, probe: int) -> Scene:
-    scene = Scene(probe, partial(_is_kernel_thread, facts))
-    with suppress(NoEvidence):
-        states = {state.number: state for state in idle_states(facts, cpu)}
-        scene = scene._replace(idle_states=states)
-    with suppress(NoEvidence):
-        scene = scene._replace(unmovable_irqs={i.number for i in irqs(facts) if i.unmovable})
-    with suppress(NoEvidence):
-        scene = scene._replace(fair_server=kernel.release_at_least(facts, 6, 12))
-    return scene
+    return Scene(
+        probe,
+        partial(_is_kernel_thread, facts),
+        idle_states={state.number: state for state in if_known(idle_states, facts, cpu) or ()},
+        unmovable_irqs={irq.number for irq in if_known(irqs, facts) or () if irq.unmovable},
+        fair_server=bool(if_known(kernel.release_at_least, facts, 6, 12)),
+    )
 
 
 def _is_kernel_thread(facts: Facts, tid: int, name: str) -> bool:
