@@ -3,8 +3,6 @@
 import os
 import shutil
 import time
-from collections.abc import Callable
-from functools import partial
 
 from rttune.audit.rule import Case
 from rttune.errors import RttuneError
@@ -26,12 +24,6 @@ from rttune.units import format_duration
 
 # For the workers of the load to start: a short test would be over before them.
 LOAD_SETTLE_S = 1.0
-
-
-def prepare(
-    case: Case, request: MeasureRequest, place: Placement, observer: RunObserver
-) -> Callable[[], ProbeOutcome]:
-    return partial(_probe, case, request, place, observer, check(request))
 
 
 def check(request: MeasureRequest) -> str:
@@ -61,9 +53,10 @@ def _find(name: str) -> str:
     raise RttuneError(f"There is no program '{name}'.", remedy)
 
 
-def _probe(
+def probe(
     case: Case, request: MeasureRequest, place: Placement, observer: RunObserver, program: str
 ) -> ProbeOutcome:
+    """``program`` is what ``check`` gave."""
     name = os.path.basename(program)
     if request.load:
         time.sleep(LOAD_SETTLE_S)
@@ -169,7 +162,7 @@ def _outcome(
         command=public_command(orders.program, len(request.argv) - 1),
     )
     cut_short = "it was stopped" if ending.interrupted == "request" else None
-    return ProbeOutcome(measured, setup, tuple(caveats), cut_short, case.profile.percentile)
+    return ProbeOutcome(measured, setup, tuple(caveats), cut_short)
 
 
 def public_command(program: str, arguments: int) -> str:

@@ -145,9 +145,8 @@ def _outcome(
         caveats.append(f"The probe was not seen to run at FIFO {PRIORITY} throughout.")
     if not report.cut_short and (pace := _slow_pace(measured)):
         caveats.append(pace)
-    if info.get("load") == "lost":
-        caveats.append(loads.LOAD_LOST)
-    return ProbeOutcome(measured._replace(cpus=(row,)), setup, tuple(caveats), report.cut_short)
+    measured, load_lost = measured._replace(cpus=(row,)), info.get("load") == "lost"
+    return ProbeOutcome(measured, setup, tuple(caveats), report.cut_short, load_lost)
 
 
 def _slow_pace(measured: Measurement) -> str | None:

@@ -33,9 +33,8 @@ from rttune.latency import (
 )
 from rttune.latency.behind_ssh import pinning_behind_ssh, vm_behind_ssh
 from rttune.latency.probe_output import CUT_SHORT, ProbeMonitor, ProbeReport, RunObserver
-from rttune.latency.request import DEFAULT_DURATION_S, MeasureRequest, ProbeOutcome
+from rttune.latency.request import MeasureRequest, ProbeOutcome
 from rttune.latency.run import ROUND_TRIPS, Measurement, Run
-from rttune.latency.spikes.findings import Spikes
 from rttune.latency.spikes.outliers import OutlierFilter
 from rttune.latency.spikes.tracer import TRACED, SpikeTracer, check_tracing, tracing_spikes
 from rttune.latency.store import store_run
@@ -45,7 +44,7 @@ from rttune.text import some
 from rttune.tuning.subject import Subject
 from rttune.units import format_duration
 
-__all__ = ["DEFAULT_DURATION_S", "MeasureRequest", "measure", "refuse_if_occupied"]
+__all__ = ["MeasureRequest", "measure", "refuse_if_occupied"]
 
 
 def measure(
@@ -72,21 +71,21 @@ def measure(
     )
     budget_us = request.budget_us or case.profile.budget_us
     trace = _tracer(case, request, place, budget_us)
-    probe: Callable[[], tuple[ProbeOutcome, Spikes | None]]
     with ExitStack() as session:
         if request.target == "link":
             ping = session.enter_context(link_target.surveyed(case, request, place, observer))
             probe = partial(_own_probe, case, request, place, ping)
         elif request.target == "command":
-            program = command_target.prepare(case, request, place, observer)
-            probe = partial(_own_probe, case, request, place, program)
+            program = command_target.check(request)
+            command = partial(command_target.probe, case, request, place, observer, program)
+            probe = partial(_own_probe, case, request, place, command)
         else:
             start = _starter(case, request, place, budget_us, observer, may_download)
             probe = partial(_timer_probe, case, request, place, observer, trace, start)
         watched = is_watched(case.facts.host)
         audit = audit_document(subject.audit()) if request.stored else None
         time = datetime.now(timezone.utc).isoformat(timespec="seconds")
-        outcome, spikes = probe()
+        outcome = probe()
     if audit:
         audit["configuration"] |= _firmware_after(case, request, outcome)
     caveats = _host_caveats(case, request)
@@ -94,6 +93,10 @@ def measure(
         lasted, asked = outcome.measurement.duration_s, format_duration(place.duration_s * 1e6)
         caveats.append(f"{CUT_SHORT} after {lasted or 0:g} s of {asked}: {outcome.cut_short}.")
     caveats += outcome.caveats
+    if outcome.load_lost:
+        caveats.append(loads.LOAD_LOST)
+    if request.explain_spikes:
+        caveats.append(TRACED)
     setup = outcome.setup._replace(load=request.load)
     if request.load:
         setup = setup._replace(load_in=("host", *setup.load_in))
@@ -102,10 +105,11 @@ def measure(
     # The firmware is timed with interrupts off, and another machine has its own kernel.
     if watched and request.target != "hw" and (not setup.ssh_target or setup.vm_name):
         caveats.append(WATCHED)
+    by_maximum = request.target == "hw" or outcome.measurement.tool == ROUND_TRIPS
     run = Run(
         outcome.measurement,
         budget_us,
-        percentile=None if outcome.measurement.tool == ROUND_TRIPS else outcome.percentile,
+        percentile=None if by_maximum else case.profile.percentile,
         label=request.label,
         time=time,
         profile=case.profile.name,
@@ -113,7 +117,7 @@ def measure(
         caveats=tuple(caveats),
         setup=setup,
         audit=audit,
-        spikes=spikes,
+        spikes=outcome.spikes,
         boot_id=machine.boot_id(case.facts),
     )
     try:
@@ -132,13 +136,12 @@ def _firmware_after(case: Case, request: MeasureRequest, outcome: ProbeOutcome) 
 
 def _own_probe(
     case: Case, request: MeasureRequest, place: Placement, run_probe: Callable[[], ProbeOutcome]
-) -> tuple[ProbeOutcome, None]:
+) -> ProbeOutcome:
     with loads.under_load(request.load, place.housekeeping, place.duration_s) as loaded:
         outcome = run_probe()
-        outcome = outcome._replace(watched=is_watched(case.facts.host))
-        if not loaded() and loads.LOAD_LOST not in outcome.caveats:
-            outcome = outcome._replace(caveats=(*outcome.caveats, loads.LOAD_LOST))
-    return outcome, None
+        return outcome._replace(
+            watched=is_watched(case.facts.host), load_lost=outcome.load_lost or not loaded()
+        )
 
 
 def _timer_probe(
@@ -148,7 +151,7 @@ def _timer_probe(
     observer: RunObserver,
     trace: AbstractContextManager[SpikeTracer | None],
     start: Callable[[], AbstractContextManager[Started]],
-) -> tuple[ProbeOutcome, Spikes | None]:
+) -> ProbeOutcome:
     period_us = None if request.target == "hw" else place.period_us
     with (
         trace as tracer,
@@ -163,21 +166,16 @@ def _timer_probe(
         started = targets.with_remote_facts(started, report.info)
         started = started._replace(host_cpus=pinning_behind_ssh(case, report.info))
     started, measurement = _read_back(case, request, place, started, report)
-    caveats = list(started.caveats)
-    if not load_held or report.info.get("load") == "lost":
-        caveats.append(loads.LOAD_LOST)
-    if tracer:
-        caveats.append(TRACED)
     setup = started.setup._replace(
         load_in=("guest",) if request.load and "load" in report.info else (),
         command=report.info.get("command", started.setup.command),
         vm_name=vm_behind_ssh(case, report.info) if request.target == "ssh" else None,
     )
-    percentile = None if request.target == "hw" else case.profile.percentile
-    outcome = ProbeOutcome(
-        measurement, setup, tuple(caveats), report.cut_short, percentile, watched
+    load_lost = not load_held or report.info.get("load") == "lost"
+    spikes = tracer.conclude() if tracer else None
+    return ProbeOutcome(
+        measurement, setup, started.caveats, report.cut_short, load_lost, spikes, watched
     )
-    return outcome, tracer.conclude() if tracer else None
 
 
 def _cpus_to_measure(case: Case, request: MeasureRequest) -> CpuSet:

@@ -3,6 +3,7 @@
 from typing import NamedTuple
 
 from rttune.latency.run import Measurement, Setup, Target
+from rttune.latency.spikes.findings import Spikes
 from rttune.latency.store import ReadOptions
 from rttune.latency.targets import Accel
 
@@ -39,11 +40,12 @@ class MeasureRequest(NamedTuple):
 
 
 class ProbeOutcome(NamedTuple):
-    """What a target that runs its own probe has found."""
+    """What the probe of a target has found."""
 
     measurement: Measurement
     setup: Setup  # its ``load`` is filled in, and "host" is added to ``load_in``
     caveats: tuple[str, ...] = ()
     cut_short: str | None = None  # why the run did not last as long as asked
-    percentile: float | None = None  # to judge instead of the maximum
+    load_lost: bool = False  # on the host or in the guest
+    spikes: Spikes | None = None
     watched: bool = False  # filled in: a watch was tracing when the probe ended
