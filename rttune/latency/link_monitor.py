@@ -6,14 +6,13 @@ import subprocess
 import time
 from collections import deque
 from contextlib import suppress
-from typing import NamedTuple
 
 from rttune.errors import RttuneError
 from rttune.host.pipes import PipeReader
 from rttune.latency.link_script import SURVEYED, PingOrders
 from rttune.latency.link_survey import Survey
-from rttune.latency.probe_output import SILENCE_LIMIT_S, Progress, RunObserver
-from rttune.latency.probe_threads import ProbeThreads, Seen
+from rttune.latency.probe_output import SILENCE_LIMIT_S, ProbeReport, Progress, RunObserver
+from rttune.latency.probe_threads import ProbeThreads
 from rttune.latency.probes import EXIT_MARK
 from rttune.latency.readers.ping import PingLog
 from rttune.latency.run import ROUND_TRIPS, Histogram, Measurement
@@ -23,12 +22,6 @@ _TICK_S, _PROGRESS_S = 0.1, 0.25
 _BATCH_S, _FULL_BATCH = 0.02, 500
 _EARLY_LOOKS, _EARLY_LOOK_S, _LOOK_S = 15, 0.2, 5.0
 _START_UP_S = 0.5
-
-
-class PingReport(NamedTuple):
-    measurement: Measurement
-    seen: Seen
-    cut_short: str | None
 
 
 class LinkMonitor:
@@ -82,7 +75,7 @@ class LinkMonitor:
                     self._last_words.append(line)
         raise RttuneError(f"The probe did not start: {self._said or 'it printed nothing'}.")
 
-    def ping(self, orders: PingOrders, period_us: float, duration_s: float) -> PingReport:
+    def ping(self, orders: PingOrders, period_us: float, duration_s: float) -> ProbeReport:
         self._refuse_if_cancelled()
         started_at: float | None = None
 
@@ -119,8 +112,8 @@ class LinkMonitor:
             cut_short = f"ping ended early ({self._said})" if self._said else "ping ended early"
         measured = self._result(log, period_us, interrupted=stopped_at is not None)
         lasted_s = round(min(lasted_s, duration_s), 1) if cut_short else duration_s
-        seen = self._threads.sampler(0)
-        return PingReport(measured._replace(duration_s=lasted_s), seen, cut_short)
+        measured, seen = measured._replace(duration_s=lasted_s), self._threads.sampler(0)
+        return ProbeReport(measured, self._survey.info, cut_short, (seen,))
 
     def _take(self, lines: list[str], log: PingLog) -> bool:
         """Whether there is more to come."""

@@ -12,12 +12,11 @@ from rttune.audit.profile import Profile
 from rttune.audit.rule import Case
 from rttune.errors import RttuneError
 from rttune.latency import link_script, loads, targets
-from rttune.latency.behind_ssh import pinning_behind_ssh, vm_behind_ssh
 from rttune.latency.claims import NOT_SEEN
-from rttune.latency.link_monitor import LinkMonitor, PingReport
+from rttune.latency.link_monitor import LinkMonitor
 from rttune.latency.link_script import PRIORITY, PingOrders
 from rttune.latency.link_survey import SHORTEST_PERIOD_US, Survey
-from rttune.latency.probe_output import RunObserver
+from rttune.latency.probe_output import ProbeReport, RunObserver
 from rttune.latency.request import MeasureRequest, ProbeOutcome
 from rttune.latency.run import Measurement, Setup
 from rttune.latency.targets import Placement, Started
@@ -112,27 +111,18 @@ def surveyed(
         cgroup = None if request.ssh_target else targets.partition_of(case.facts, cpu)
         orders = PingOrders(pinger.program, pinger.options, cpu, fifo, cgroup)
         ping = partial(monitor.ping, orders, place.period_us, place.duration_s)
-        yield lambda: _outcome(case, started, survey, cpu, ping())
+        yield lambda: _outcome(case, started, cpu, ping())
 
 
-def _outcome(
-    case: Case, started: Started, survey: Survey, wanted: int | None, report: PingReport
-) -> ProbeOutcome:
+def _outcome(case: Case, started: Started, wanted: int | None, report: ProbeReport) -> ProbeOutcome:
     """Only what was read back is claimed."""
-    measured, info, in_guest = report.measurement, survey.info, bool(started.setup.ssh_target)
-    cpu = wanted if report.seen.cpu == wanted else None
+    started = targets.with_script_info(case, started, report.info)
+    measured, seen, in_guest = report.measurement, report.seen[0], bool(started.setup.ssh_target)
+    cpu = wanted if seen.cpu == wanted else None
     row = measured.as_row(cpu)
-    if in_guest:
-        started = targets.with_remote_facts(started, info)
-        host_cpu = None if cpu is None else pinning_behind_ssh(case, info).get(cpu)
-        row = row._replace(cpu=host_cpu, vcpu=cpu)
-    setup = started.setup._replace(
-        cpu=row.cpu,
-        fifo=report.seen.fifo_priority == PRIORITY,
-        vm_name=vm_behind_ssh(case, info) if in_guest else None,
-        command=info.get("command", ""),
-        load_in=("guest",) if "load" in info else (),
-    )
+    if in_guest and cpu is not None:
+        row = row._replace(cpu=started.host_cpus.get(cpu), vcpu=cpu)
+    setup = started.setup._replace(cpu=row.cpu, fifo=seen.fifo_priority == PRIORITY)
     caveats = list(started.caveats)
     if cpu != wanted:
         caveats.append(
@@ -145,7 +135,7 @@ def _outcome(
         caveats.append(f"The probe was not seen to run at FIFO {PRIORITY} throughout.")
     if not report.cut_short and (pace := _slow_pace(measured)):
         caveats.append(pace)
-    measured, load_lost = measured._replace(cpus=(row,)), info.get("load") == "lost"
+    measured, load_lost = measured._replace(cpus=(row,)), report.info.get("load") == "lost"
     return ProbeOutcome(measured, setup, tuple(caveats), report.cut_short, load_lost)
 
 

@@ -31,7 +31,6 @@ from rttune.latency import (
     loads,
     targets,
 )
-from rttune.latency.behind_ssh import pinning_behind_ssh, vm_behind_ssh
 from rttune.latency.probe_output import CUT_SHORT, ProbeMonitor, ProbeReport, RunObserver
 from rttune.latency.request import MeasureRequest, ProbeOutcome
 from rttune.latency.run import ROUND_TRIPS, Measurement, Run
@@ -162,19 +161,12 @@ def _timer_probe(
             tracer.find_vcpus(started.process.pid, pinned=started.setup.cpu is not None)
         report = ProbeMonitor(started.process, place.duration_s, observer, tracer).wait(period_us)
         watched, load_held = is_watched(case.facts.host), loaded()
-    if request.target == "ssh":
-        started = targets.with_remote_facts(started, report.info)
-        started = started._replace(host_cpus=pinning_behind_ssh(case, report.info))
+    started = targets.with_script_info(case, started, report.info)
     started, measurement = _read_back(case, request, place, started, report)
-    setup = started.setup._replace(
-        load_in=("guest",) if request.load and "load" in report.info else (),
-        command=report.info.get("command", started.setup.command),
-        vm_name=vm_behind_ssh(case, report.info) if request.target == "ssh" else None,
-    )
     load_lost = not load_held or report.info.get("load") == "lost"
     spikes = tracer.conclude() if tracer else None
     return ProbeOutcome(
-        measurement, setup, started.caveats, report.cut_short, load_lost, spikes, watched
+        measurement, started.setup, started.caveats, report.cut_short, load_lost, spikes, watched
     )
 
 

@@ -7,6 +7,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from typing import Any, Literal, NamedTuple
 
+from rttune.audit.rule import Case
 from rttune.errors import RttuneError
 from rttune.facts.base import Facts
 from rttune.facts.cpuset import CpuSet
@@ -16,6 +17,7 @@ from rttune.host import children
 from rttune.host.commands import SYSTEM_PATH, ssh_argv
 from rttune.host.live import LiveHost
 from rttune.latency import guest_scripts, loads, probes
+from rttune.latency.behind_ssh import pinning_behind_ssh, vm_behind_ssh
 from rttune.latency.run import Setup
 from rttune.latency.spikes.outliers import OutlierFilter
 
@@ -138,7 +140,17 @@ def shell_over_ssh(
     )
 
 
-def with_remote_facts(started: Started, info: Mapping[str, str]) -> Started:
+def with_script_info(case: Case, started: Started, info: Mapping[str, str]) -> Started:
+    """Add what the probe's script has told."""
+    setup = started.setup._replace(
+        command=info.get("command", started.setup.command),
+        load_in=("guest",) if "load" in info else (),
+    )
+    started = started._replace(setup=setup)
+    return _with_remote_facts(case, started, info) if setup.ssh_target else started
+
+
+def _with_remote_facts(case: Case, started: Started, info: Mapping[str, str]) -> Started:
     """Add what a guest behind SSH has told about itself."""
     virt, clocks = info.get("virt", ""), info.get("clocks", "")
     cpuinfo = info.get("cpuinfo", "").replace("|", "\n")
@@ -152,7 +164,10 @@ def with_remote_facts(started: Started, info: Mapping[str, str]) -> Started:
     elif execution == "hardware" and (virt in ("kvm", "qemu") or "kvm" in clocks.lower()):
         accel = "kvm"
     setup = started.setup._replace(
-        accel=accel, guest_kernel=info.get("kernel"), guest_boot_id=info.get("boot") or None
+        accel=accel,
+        guest_kernel=info.get("kernel"),
+        guest_boot_id=info.get("boot") or None,
+        vm_name=vm_behind_ssh(case, info),
     )
     doubts = {"hardware": (), "emulated": (EMULATED,), "unknown": (MAYBE_EMULATED,)}
-    return started._replace(setup=setup, caveats=doubts[execution])
+    return Started(started.process, setup, doubts[execution], pinning_behind_ssh(case, info))
