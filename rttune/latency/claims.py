@@ -2,10 +2,9 @@
 
 import math
 from collections.abc import Mapping
-from contextlib import suppress
 from typing import NamedTuple
 
-from rttune.facts.cpuset import CpuSet, parse_list
+from rttune.facts.cpuset import CpuSet
 from rttune.latency import probes
 from rttune.latency.probe_lines import DISOWNED
 from rttune.latency.probe_output import ProbeReport
@@ -37,9 +36,7 @@ def in_guest(
     report: ProbeReport, host_cpus: Mapping[int, int], listed: CpuSet | None = None
 ) -> Claims:
     """``listed`` holds the vCPUs that the profile wants measured."""
-    wanted = CpuSet()
-    with suppress(ValueError):
-        wanted = parse_list(report.info.get("wanted", ""))
+    wanted = probes.told_cpus(report.info.get("wanted", ""))
     claims = _claims(report, wanted, True, host_cpus)
     if absent := (listed or CpuSet()) - wanted:
         caveat = f"{NOT_SEEN} vCPU {absent} of vm.realtime_vcpus: not online in the guest."
@@ -67,10 +64,7 @@ def _claims(
     fifo = all(thread.fifo_priority == probes.PRIORITY for thread in seen)
     caveats = []
     if missing := wanted - shown:
-        caveats.append(
-            f"{NOT_SEEN} {'CPU' if host_cpus is None else 'vCPU'} {missing}. "
-            "A cpuset may keep it out, as AllowedCPUs= or another partition does."
-        )
+        caveats.append(not_seen_on(missing, in_guest=host_cpus is not None))
     if needs_fifo and not fifo:
         caveats.append(f"The probe was not seen to run at FIFO {probes.PRIORITY} throughout.")
     if not all(thread.locked for thread in seen):
@@ -83,6 +77,13 @@ def _claims(
     skipped = max(skipped, measurement.skipped_periods)
     measurement = measurement._replace(cpus=tuple(rows), skipped_periods=skipped)
     return Claims(measurement, fifo, tuple(caveats))
+
+
+def not_seen_on(cpus: CpuSet, in_guest: bool) -> str:
+    return (
+        f"{NOT_SEEN} {'vCPU' if in_guest else 'CPU'} {cpus}. "
+        "A cpuset may keep it out, as AllowedCPUs= or another partition does."
+    )
 
 
 def _time_without_sample(report: ProbeReport) -> tuple[int, float]:

@@ -30,8 +30,8 @@ def check(request: MeasureRequest) -> str:
     """The program's path."""
     if not request.argv:
         raise RttuneError("No program is named.", "Run: rttune measure command -- PROGRAM")
-    if (unit := request.reading.unit) is not None and unit_named(unit) is None:
-        raise RttuneError(f"'{unit}' is not a unit of time.", "Pass --unit ns, us, ms or s.")
+    if request.reading.unit is not None:
+        unit_named(request.reading.unit)  # refuses a wrong one before the program runs
     return _find(request.argv[0])
 
 

@@ -80,8 +80,6 @@ def under_load(probe: str, load: str) -> str:
     return _START_LOAD.format(info=INFO_MARK, options=load) + probe + _END_LOAD
 
 
-def remote_script(
-    period_us: float, duration_s: float, load: str = "", vcpus: CpuSet | None = None
-) -> str:
+def remote_script(period_us: float, duration_s: float, load: str, vcpus: CpuSet | None) -> str:
     """Without ``vcpus`` the guest chooses."""
     return script_around(look_around(vcpus), under_load(best_probe(period_us, duration_s), load))

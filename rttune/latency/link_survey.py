@@ -3,14 +3,13 @@
 import ipaddress
 import math
 import re
-from contextlib import suppress
 from typing import NamedTuple
 
 from rttune.errors import RttuneError
-from rttune.facts.cpuset import CpuSet, parse_list
+from rttune.facts.cpuset import CpuSet
 from rttune.host.packages import install_command
 from rttune.latency.link_script import IRQ_MARK, TASK_MARK
-from rttune.latency.probes import INFO_MARK
+from rttune.latency.probes import INFO_MARK, told_cpus
 from rttune.text import some
 from rttune.units import format_duration
 
@@ -34,12 +33,6 @@ class Pinger(NamedTuple):
     spins: bool
 
 
-def _cpus(text: str) -> CpuSet:
-    with suppress(ValueError):
-        return parse_list(text)
-    return CpuSet()
-
-
 class Survey:
     def __init__(self, ssh_target: str) -> None:
         self._ssh_target = ssh_target
@@ -55,16 +48,16 @@ class Survey:
             self.info[key] = value
         elif mark in (IRQ_MARK, TASK_MARK):
             cpus, _, name = rest.partition(" ")
-            (self._irqs if mark == IRQ_MARK else self._tasks).append((_cpus(cpus), name))
+            (self._irqs if mark == IRQ_MARK else self._tasks).append((told_cpus(cpus), name))
         return mark in (INFO_MARK, IRQ_MARK, TASK_MARK)
 
     @property
     def realtime(self) -> CpuSet:
-        return _cpus(self.info.get("realtime", ""))
+        return told_cpus(self.info.get("realtime", ""))
 
     @property
     def others(self) -> CpuSet:
-        return _cpus(self.info.get("others", ""))
+        return told_cpus(self.info.get("others", ""))
 
     @property
     def throttles(self) -> bool:

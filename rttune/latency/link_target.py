@@ -11,8 +11,9 @@ from rttune.audit.link_peer import check_peer
 from rttune.audit.profile import Profile
 from rttune.audit.rule import Case
 from rttune.errors import RttuneError
+from rttune.facts.cpuset import CpuSet
 from rttune.latency import link_script, loads, targets
-from rttune.latency.claims import NOT_SEEN
+from rttune.latency.claims import not_seen_on
 from rttune.latency.link_monitor import LinkMonitor
 from rttune.latency.link_script import PRIORITY, PingOrders
 from rttune.latency.link_survey import SHORTEST_PERIOD_US, Survey
@@ -46,14 +47,14 @@ def with_defaults(request: MeasureRequest, profile: Profile) -> MeasureRequest:
             f"Pass --period {SHORTEST_PERIOD_US}us or more, or use 'rttune measure command'.",
         )
     return request._replace(
-        peer=_peer(request.peer or profile.link.peer),
+        peer=checked_peer(request.peer or profile.link.peer),
         period_us=period_us,
         budget_us=request.budget_us or profile.link.budget_us,
         load=loads.chosen(request.load, profile.load),
     )
 
 
-def _peer(named: str | None) -> str:
+def checked_peer(named: str | None) -> str:
     remedy = "Pass --peer ADDRESS, or set link.peer in the profile."
     if not named:
         raise RttuneError("No peer is named, and rttune never looks for one.", remedy)
@@ -67,7 +68,7 @@ def _start(
     case: Case, request: MeasureRequest, place: Placement, interface: str
 ) -> "subprocess.Popen[bytes]":
     if request.ssh_target:
-        load = loads.guest_options(request.load, place.duration_s) if request.load else ""
+        load = loads.guest_options(request.load, place.duration_s)
         script = link_script.in_guest(interface, request.peer, case.profile.realtime_vcpus, load)
         process = targets.shell_over_ssh(
             script, request.ssh_target, place.housekeeping, request.may_prompt
@@ -124,11 +125,8 @@ def _outcome(case: Case, started: Started, wanted: int | None, report: ProbeRepo
         row = row._replace(cpu=started.host_cpus.get(cpu), vcpu=cpu)
     setup = started.setup._replace(cpu=row.cpu, fifo=seen.fifo_priority == PRIORITY)
     caveats = list(started.caveats)
-    if cpu != wanted:
-        caveats.append(
-            f"{NOT_SEEN} {'vCPU' if in_guest else 'CPU'} {wanted}. "
-            "A cpuset may keep it out, as AllowedCPUs= or another partition does."
-        )
+    if wanted is not None and cpu is None:
+        caveats.append(not_seen_on(CpuSet([wanted]), in_guest))
     elif in_guest and wanted is None:
         caveats.append("No vCPU of vm.realtime_vcpus is online, so the probe was not pinned.")
     if not setup.fifo:

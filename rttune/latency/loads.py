@@ -63,7 +63,7 @@ def _options(names: Sequence[str], workers: str, cpus: str, duration_s: float) -
 
 def guest_options(names: Sequence[str], duration_s: float) -> str:
     """For the shell of a guest, which alone knows its vCPUs. The names are checked ones."""
-    return _options(names, "$workers", "$others", duration_s)
+    return _options(names, "$workers", "$others", duration_s) if names else ""
 
 
 @contextmanager

@@ -5,10 +5,9 @@ import re
 import shlex
 from typing import NamedTuple
 
-from rttune.audit.link_peer import check_peer
 from rttune.audit.profile import Profile
 from rttune.errors import RttuneError
-from rttune.latency import loads, targets
+from rttune.latency import link_target, loads, targets
 from rttune.latency.probe_choice import ProbeChoice
 from rttune.latency.request import DEFAULT_DURATION_S, MeasureRequest
 from rttune.latency.run import Target
@@ -140,13 +139,11 @@ def _login(typed: str) -> str:
 
 
 def _peer(typed: str) -> str:
-    remedy = "Type the address of the device at the other end, then enter and r."
-    if not typed:
-        raise BadEntry("peer", "No peer is named, and rttune never looks for one.", remedy)
     try:
-        return check_peer(typed)
-    except ValueError as error:
-        raise BadEntry("peer", f"{error}.", remedy) from None
+        return link_target.checked_peer(typed)
+    except RttuneError as error:
+        remedy = "Type the address of the device at the other end, then enter and r."
+        raise BadEntry("peer", error.cause, remedy) from None
 
 
 def _argv(typed: str) -> tuple[str, ...]:

@@ -8,8 +8,9 @@ whoever started it.
 
 import math
 import shlex
+from contextlib import suppress
 
-from rttune.facts.cpuset import CpuSet
+from rttune.facts.cpuset import CpuSet, parse_list
 from rttune.latency.cyclictest_peaks import peak_options
 from rttune.latency.spikes.outliers import OutlierFilter
 
@@ -177,6 +178,13 @@ fi
 """
 
 _END = f'[ -z "$leaf" ] || rmdir "$leaf" 2>/dev/null\necho "{EXIT_MARK} $status"\n'
+
+
+def told_cpus(text: str) -> CpuSet:
+    """A list that a script has printed. One that is garbled names no CPU."""
+    with suppress(ValueError):
+        return parse_list(text)
+    return CpuSet()
 
 
 def whole_period(period_us: float) -> int:

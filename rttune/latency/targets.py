@@ -109,7 +109,7 @@ def on_signals(action: signal.Handlers) -> None:
 def over_ssh(
     place: Placement, target: str, load: Sequence[str], vcpus: CpuSet | None, may_prompt: bool
 ) -> AbstractContextManager[Started]:
-    stress = loads.guest_options(load, place.duration_s) if load else ""
+    stress = loads.guest_options(load, place.duration_s)
     script = guest_scripts.remote_script(place.period_us, place.duration_s, stress, vcpus)
     process = shell_over_ssh(script, target, place.housekeeping, may_prompt)
     return running(process, Setup("ssh", place.duration_s, fifo=True, ssh_target=target))

@@ -106,10 +106,6 @@ def read_log(
     """
     name = printable(name)
     scale = None if unit is None else unit_named(unit)
-    if unit is not None and scale is None:
-        raise RttuneError(
-            f"'{printable(unit)}' is not a unit of time.", "Pass --unit ns, us, ms or s."
-        )
     rest = with_whole_figures(read_blocks(stream, name), name)
     head = _head(rest)
     text = "\n".join(block.text for block in head)

@@ -2,6 +2,9 @@
 
 import re
 
+from rttune.errors import RttuneError
+from rttune.text import printable
+
 COUNT = r"[0-9]{1,19}"
 # The tools never group thousands, so a comma in their output is a locale's decimal mark.
 NUMBER = r"-?[0-9]{1,19}(?:[.,][0-9]{1,12})?"
@@ -37,10 +40,14 @@ def clock_seconds(text: str, days: str = "0") -> float:
     return int(days) * 86400 + hours * 3600 + minutes * 60 + seconds
 
 
-def unit_named(word: str) -> float | None:
-    """How many microseconds the unit is."""
+def unit_named(word: str) -> float:
+    """How many microseconds the unit is that the user has named."""
     micro = word.strip().casefold().replace("\N{GREEK SMALL LETTER MU}", "u")
-    return MICROSECONDS_IN.get(micro)
+    if micro not in MICROSECONDS_IN:
+        raise RttuneError(
+            f"'{printable(word)}' is not a unit of time.", "Pass --unit ns, us, ms or s."
+        )
+    return MICROSECONDS_IN[micro]
 
 
 def unit_name(scale: float) -> str:
