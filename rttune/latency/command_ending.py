@@ -19,7 +19,7 @@ _START_UP_S, _CLOCK_SHARE = 10.0, 0.01
 _SHORTEST_SILENCE_S, _PAUSES = 2.0, 3
 
 
-def refusal(ending: Ending, orders: Orders, name: str) -> RttuneError:
+def _refusal(ending: Ending, orders: Orders, name: str) -> RttuneError:
     why = os.strerror(ending.errno)
     if ending.refused == "cgroup":
         return RttuneError(
@@ -50,31 +50,33 @@ def _signal_name(number: int) -> str:
     return f"signal {number}"
 
 
-def failure(ending: Ending, orders: Orders, name: str) -> RttuneError | None:
+def check_ending(ending: Ending, orders: Orders, name: str) -> None:
     lasted, status = describe_seconds(round(ending.lasted_s, 1)), ending.status
+    if ending.refused:
+        raise _refusal(ending, orders, name)
     if ending.interrupted == "flood":
-        return RttuneError(
+        raise RttuneError(
             f"{name} printed more than {orders.limit_bytes / 2**20:,.0f} MiB, and was stopped.",
             "Have it print less. The limit grows with --duration, up to half of the free disk.",
         )
     if ending.interrupted == "disk":
-        return RttuneError(
+        raise RttuneError(
             f"What {name} printed could not be saved, so it was stopped: "
             f"{os.strerror(ending.errno)}.",
             "Make room, or set RTTUNE_STATE_DIR to a folder that has some.",
         )
     if status is None or (ending.forced and ending.interrupted):
         grace = format_duration(orders.grace_s * 1e6)
-        return RttuneError(
+        raise RttuneError(
             f"{name} hung: it was interrupted after {lasted}, had not ended {grace} later, "
             "and was killed.",
             "If it only needs longer to stop, raise --grace.",
         )
     if status in (_OBEYED if ending.interrupted else (0,)):
-        return None
+        return
     how = f"exited with status {status}" if status > 0 else f"was killed by {_signal_name(-status)}"
     when = f"when it was interrupted after {lasted}" if ending.interrupted else f"after {lasted}"
-    return RttuneError(f"{name} {how} {when}.")
+    raise RttuneError(f"{name} {how} {when}.")
 
 
 def covered_s(measured: Measurement) -> float | None:
@@ -86,28 +88,27 @@ def covered_s(measured: Measurement) -> float | None:
     return None
 
 
-def unaccounted(ending: Ending, measured: Measurement, name: str) -> RttuneError | None:
+def check_not_hung(ending: Ending, measured: Measurement, name: str) -> None:
     """SIGINT ends most programs that hang too, so one that got it must show that it had not."""
     lasted_s, covered = ending.lasted_s, covered_s(measured)
     lasted = describe_seconds(round(lasted_s, 1))
     slack_s = min(_START_UP_S, lasted_s / 2) + lasted_s * _CLOCK_SHARE
     if ending.interrupted != "duration":
-        return None
+        return
     if covered is not None and covered < lasted_s - slack_s:
-        return RttuneError(
+        raise RttuneError(
             f"{name} may have hung: it ran for {lasted}, "
             f"and its samples account for {describe_seconds(covered)}.",
             "If it was only slow to start, let it end by itself within a longer --duration.",
         )
     usual_s = max(min(_SHORTEST_SILENCE_S, lasted_s / 2), _PAUSES * ending.longest_pause_s)
     if ending.silent_s > usual_s and (covered is None or not ending.answered):
-        return RttuneError(
+        raise RttuneError(
             f"{name} may have hung: it printed nothing in the last "
             f"{describe_seconds(round(ending.silent_s, 1))} of {lasted}.",
             "If it prints only when it is interrupted, give its --period to have the samples "
             "counted.\nIf it had not finished, raise --duration.",
         )
-    return None
 
 
 def overclaim(ending: Ending, measured: Measurement) -> str | None:

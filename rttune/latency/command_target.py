@@ -101,10 +101,7 @@ def _announcement(orders: Orders, name: str) -> str:
 
 
 def _measurement(ending: Ending, orders: Orders, output: CommandOutput, name: str) -> Measurement:
-    if ending.refused:
-        raise command_ending.refusal(ending, orders, name)
-    if failure := command_ending.failure(ending, orders, name):
-        raise failure
+    command_ending.check_ending(ending, orders, name)
     if output.is_blank:
         lasted = describe_seconds(round(ending.lasted_s, 1))
         how = "was interrupted" if ending.interrupted else "ended"
@@ -118,8 +115,7 @@ def _measurement(ending: Ending, orders: Orders, output: CommandOutput, name: st
         measured = output.read()
     except RttuneError as error:
         raise RttuneError(f"{name} cannot be scored: {error.cause}", error.remedy) from None
-    if failure := command_ending.unaccounted(ending, measured, name):
-        raise failure
+    command_ending.check_not_hung(ending, measured, name)
     return measured
 
 
