@@ -157,7 +157,7 @@ def _demoted() -> list[int]:
     return family
 
 
-class _Program:
+class _RunningProgram:
     def __init__(self, orders: Orders, argv: list[str]) -> None:
         self._orders, self._capture = orders, _Capture(orders)
         self._status: int | None = None
@@ -217,7 +217,7 @@ class _Program:
                     _signal([pid], signal.SIGINT)
         return not self._outlasts(until - time.monotonic())
 
-    def see_out(self) -> Ending:
+    def supervise(self) -> Ending:
         capture, started_at = self._capture, time.monotonic()
         interrupted = self._run(started_at + self._orders.duration_s)
         ended_at, printed_at = time.monotonic(), capture.printed_at
@@ -262,9 +262,9 @@ def main() -> None:
         signal.signal(number, signal.SIG_IGN)
     subreaper.adopt_orphans()
     try:
-        program = _Program(orders, argv)
+        program = _RunningProgram(orders, argv)
         _tell(STARTED)
-        ending = program.see_out()
+        ending = program.supervise()
     except _Refused as refusal:
         ending = Ending(*refusal.args)
     finally:

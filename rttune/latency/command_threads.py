@@ -58,52 +58,53 @@ def sightings(pids: Iterable[int]) -> Iterator[Sighting]:
 
 
 @dataclass
-class _Place:
+class _Stint:
     """What a thread did on certain CPUs, with or without a real-time policy."""
 
     work: float = 0
-    looks_elsewhere: int = 0  # since it first had this place
+    priority: int = 0  # the latest
+    looks_elsewhere: int = 0  # since it began
 
 
-class _Thread:
+class _ThreadStints:
     def __init__(self) -> None:
-        self._places: dict[tuple[CpuSet, bool], _Place] = {}
-        self._priorities: dict[tuple[CpuSet, bool], int] = {}
+        self._stints: dict[tuple[CpuSet, bool], _Stint] = {}
         self.work, self._locked = 0.0, False
 
     def note(self, seen: Sighting) -> None:
         now = seen.allowed, seen.priority > 0
-        self._places.setdefault(now, _Place()).work += seen.work - self.work
-        self._priorities[now] = seen.priority
-        for key, place in self._places.items():
-            place.looks_elsewhere += key != now
+        stint = self._stints.setdefault(now, _Stint())
+        stint.work += seen.work - self.work
+        stint.priority = seen.priority
+        for other in self._stints.values():
+            other.looks_elsewhere += other is not stint
         self.work, self._locked = seen.work, self._locked or seen.locked
 
     @property
     def _usual(self) -> tuple[CpuSet, bool]:
-        return max(self._places, key=lambda key: self._places[key].work)
+        return max(self._stints, key=lambda key: self._stints[key].work)
 
     @property
     def priority(self) -> int:
-        return self._priorities[self._usual]
+        return self._stints[self._usual].priority
 
     @property
     def cycle(self) -> Cycle:
         """It may take its place after it starts, and leave it just before it ends."""
-        keys = list(self._places)
-        keys = [self._usual] if self._places[self._usual].looks_elsewhere < 2 else keys
+        keys = list(self._stints)
+        keys = [self._usual] if self._stints[self._usual].looks_elsewhere < 2 else keys
         cpus = CpuSet(cpu for allowed, _ in keys for cpu in allowed)
         return Cycle(cpus, all(realtime for _, realtime in keys), self._locked)
 
 
 class CommandThreads:
     def __init__(self) -> None:
-        self._threads: dict[tuple[int, int], _Thread] = {}
+        self._threads: dict[tuple[int, int], _ThreadStints] = {}
 
     def note(self, look: Iterable[Sighting]) -> None:
         ended, self._threads = self._threads, {}
         for seen in look:
-            thread = self._threads[seen.thread] = ended.pop(seen.thread, _Thread())
+            thread = self._threads[seen.thread] = ended.pop(seen.thread, _ThreadStints())
             thread.note(seen)
         busiest = sorted(ended.items(), key=lambda item: -item[1].work)
         self._threads.update(busiest[:_ENDED_THREADS_KEPT])

@@ -18,7 +18,7 @@ class Seen(NamedTuple):
     locked: bool = False
 
 
-class _Thread:
+class _ProbeThread:
     """A thread starts unpinned and ordinary, and gives up FIFO just before it ends."""
 
     def __init__(self) -> None:
@@ -44,7 +44,7 @@ class _Thread:
 class ProbeThreads:
     def __init__(self) -> None:
         # By the probe's process, then in order of birth: ids count up from the main thread's.
-        self._threads: dict[tuple[int, int], _Thread] = {}
+        self._threads: dict[tuple[int, int], _ProbeThread] = {}
         self.looks = 0
 
     def hear(self, line: str) -> bool:
@@ -52,7 +52,7 @@ class ProbeThreads:
             part, pid, tid, policy, priority, locked_kb = map(int, match[1].split())
             with suppress(ValueError):
                 allowed = parse_list(match[2])
-                thread = self._threads.setdefault((part, (tid - pid) % _ID_RANGE), _Thread())
+                thread = self._threads.setdefault((part, (tid - pid) % _ID_RANGE), _ProbeThread())
                 thread.note(allowed, priority if policy == _SCHED_FIFO else 0, locked_kb > 0)
         self.looks += line == f"{SEEN_MARK} all"
         return line.startswith(SEEN_MARK)

@@ -39,7 +39,7 @@ def contrasts(configurations: Sequence[Repeats]) -> tuple[Contrast, ...]:
 def _contrast(baseline: Repeats, other: Repeats, claims: int) -> Contrast:
     pairing = pair_runs(baseline.runs, other.runs)
     differences = [_difference(pair) for pair in pairing.pairs]
-    start, test = _standing_test(claims, differences)
+    start, test = _prevailing_test(claims, differences)
     effect = test.effect()
     used = slice(start, start + effect.pairs + effect.pairs % 2)
     drifted = test.decided and not _in_both_orders(pairing.pairs[used], differences[used], effect)
@@ -62,16 +62,16 @@ def _difference(pair: RunPair) -> LogRatios:
     return difference(other, baseline, budget_us)
 
 
-def _standing_test(claims: int, differences: Sequence[LogRatios]) -> tuple[int, SequentialTest]:
+def _prevailing_test(claims: int, differences: Sequence[LogRatios]) -> tuple[int, SequentialTest]:
     """And its first pair. A label may come to mean something else, so later pairs can overturn."""
     start = at = 0
-    standing = latest = SequentialTest(claims, differences)
+    prevailing = latest = SequentialTest(claims, differences)
     while latest.decided:
-        if latest.direction != standing.direction:
-            start, standing = at, latest
+        if latest.direction != prevailing.direction:
+            start, prevailing = at, latest
         at += len(latest.differences) + len(latest.differences) % 2
         latest = SequentialTest(claims, differences[at:])
-    return start, standing
+    return start, prevailing
 
 
 def _in_both_orders(
