@@ -62,10 +62,12 @@ def refuse_unless_roots_alone(argv: Sequence[str]) -> None:
             )
 
 
-def _files_of(argv: Sequence[str]) -> Iterator[str]:
-    for path in _paths_in(argv):
+def _files_of(words: Sequence[str], depth: int = 0) -> Iterator[str]:
+    """Each path in a command, followed by those in the #! line of that file."""
+    for path in _paths_in(words):
         yield path
-        yield from _interpreters(path)
+        if depth < _MOST_INTERPRETERS:
+            yield from _files_of(_interpreter_command(path), depth + 1)
 
 
 def _paths_in(words: Sequence[str]) -> Iterator[str]:
@@ -85,16 +87,13 @@ def _paths_in(words: Sequence[str]) -> Iterator[str]:
                 yield program
 
 
-def _interpreters(path: str, depth: int = 0) -> Iterator[str]:
+def _interpreter_command(path: str) -> list[str]:
     line = b""
-    if depth < _MOST_INTERPRETERS and os.path.isfile(path):
+    if os.path.isfile(path):
         with suppress(OSError), open(os.open(path, os.O_RDONLY | os.O_NONBLOCK), "rb") as file:
             # Reading a file of /proc or /sys, which has no size, may use up what it holds.
             line = file.readline(min(_FIRST_LINE_BYTES, os.fstat(file.fileno()).st_size))
-    if line.startswith(b"#!"):
-        for interpreter in _paths_in(os.fsdecode(line[2:].partition(b"\0")[0]).split()):
-            yield interpreter
-            yield from _interpreters(interpreter, depth + 1)
+    return os.fsdecode(line[2:].partition(b"\0")[0]).split() if line.startswith(b"#!") else []
 
 
 def _changeable(path: str) -> str | None:
