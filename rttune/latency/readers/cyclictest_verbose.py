@@ -13,7 +13,6 @@ from rttune.latency.run import Measurement
 # With --smi, a count of SMIs follows the latency.
 _SAMPLE = re.compile(rf"([0-9]{{1,4}}):\s*({COUNT}):\s*(-?{COUNT})(?: +{COUNT})?")
 _SAMPLE_START = re.compile(r"[0-9]{1,4}:[ 0-9]{8,19}:")
-_BATCH = 50_000
 
 
 class VerboseSamples(Output):
@@ -21,8 +20,7 @@ class VerboseSamples(Output):
     MARK = re.compile(r"[0-9]: +[0-9]{1,7}: *-?[0-9]+(?: {1,7}[0-9]{1,7})? *$", re.M)
 
     def reset(self) -> None:
-        self._tally: Tally | None = None
-        self._batch: list[float] = []
+        self._tally = Tally(None)  # overruns are counted here, for each thread
         self._threads: dict[int, list[int]] = {}  # count, sum, extremes, overruns, last cycle
         self._peaks = Peaks()
         self._skipped_us: dict[int, float] = {}
@@ -51,15 +49,7 @@ class VerboseSamples(Output):
                 self._skipped_us[index] = skipped_us + value_us - value_us % interval_us
         least, most = min(least, value), max(most, value)
         self._threads[index] = [count + 1, total + value, least, most, late, cycle]
-        self._batch.append(value_us)
-        if len(self._batch) >= _BATCH:
-            self._flush()
-
-    def _flush(self) -> Tally:
-        self._tally = self._tally or Tally(self.period_us())
-        self._tally.add(self._batch)
-        self._batch = []
-        return self._tally
+        self._tally.add_one(value_us)
 
     def result(self) -> Measurement | None:
         if not self._threads:
@@ -73,8 +63,9 @@ class VerboseSamples(Output):
         ]
         intervals = self.options.intervals_us(period_us, len(threads))
         each = of_periodic_threads(TOOL, threads, self.checked_scale(threads), intervals)
-        result = self._flush().measurement(TOOL, truncated_to_us=self.scale())
+        result = self._tally.measurement(TOOL, truncated_to_us=self.scale())
         return result._replace(
+            period_us=period_us,
             thread_avg_us=each.thread_avg_us,
             thread_max_us=each.thread_max_us,
             threads=each.threads,

@@ -21,7 +21,6 @@ _FIGURES = re.compile(rf"min/avg/max[/a-z-]{{0,9}} = {_MS}/{_MS}/{_MS}(?:/\S{{1,
 _DAMAGED = ("(BAD CHECKSUM", "(truncated)", "(DIFFERENT ADDRESS")
 _NUMBERS = 1 << 16
 _LATEST_REPLY = 8192  # in frames
-_BATCH = 4096
 
 
 def _microseconds(milliseconds: str) -> float:
@@ -89,7 +88,6 @@ class PingLog:
         self._period_us, self._clock = period_us, clock
         self._seconds, self._last_frame = FrameSeconds(), 0
         self._frames, self._tally = _Frames(), Tally(period_us)
-        self._batch: list[float] = []
         self._headed = False
         self._replies = self._duplicates = self._wrong_data = self._untimed = 0
         self._damaged_but_received = 0  # as the summary has it
@@ -160,9 +158,7 @@ class PingLog:
         self._replies += 1
         self._seconds.answered(frame, stated_us)
         self._least_us, self._sum_us = min(self._least_us, stated_us), self._sum_us + stated_us
-        self._batch.append(stated_us + rounding_us)
-        if len(self._batch) >= _BATCH:
-            self._count_batch()
+        self._tally.add_one(stated_us + rounding_us)
 
     def _sent(self, frame: int) -> None:
         at_s = self._clock() if self._clock else frame * (self._period_us or 0) / SECOND_US
@@ -178,10 +174,6 @@ class PingLog:
         self._sent(frames - 1)
         lost_us = lost_frame_us(measured.max_us) if lost else None
         return measured._replace(peaks_us=self._seconds.result(frames, lost_us, measured.max_us))
-
-    def _count_batch(self) -> None:
-        self._tally.add(self._batch)
-        self._batch = []
 
     @property
     def lacks_times(self) -> bool:
@@ -231,7 +223,6 @@ class PingLog:
         unseen = self._received - self._damaged_but_received - self._replies
         if not self._replies or unseen > 1:
             return measured
-        self._count_batch()
         histogram = self._tally.measurement(ROUND_TRIPS).histogram
         assert histogram is not None
         buckets = _up_to(histogram.buckets, measured.max_us)

@@ -13,6 +13,7 @@ _DIGITS = 4
 _RELATIVE_WIDTH = 1e-3
 _EXACT_ROWS = 100_000
 _ROUNDING_NS = 1e-4
+_BATCH = 50_000
 
 
 def _bucket_ns(value_us: float) -> tuple[int, int]:
@@ -55,7 +56,17 @@ class Tally:
         self._least, self._most, self._sum = math.inf, -math.inf, 0.0
         self._overruns = 0
         self._on_edges = True
+        self._batch: list[float] = []
         self.count = 0
+
+    def add_one(self, value_us: float) -> None:
+        self._batch.append(value_us)
+        if len(self._batch) >= _BATCH:
+            self._flush()
+
+    def _flush(self) -> None:
+        self.add(self._batch)
+        self._batch = []
 
     def add(self, values_us: list[float]) -> None:
         if not values_us:
@@ -78,6 +89,7 @@ class Tally:
             start = end
 
     def measurement(self, tool: str, truncated_to_us: float = 0.0) -> Measurement:
+        self._flush()
         buckets = tuple((lower / 1e3, count) for lower, count in sorted(self._buckets.items()))
         histogram = Histogram(buckets, 0, truncated_to_us)
         if not self._on_edges:
