@@ -20,11 +20,11 @@ from rttune.latency.views.log_axes import (
     share_label,
     tail_shares,
 )
-from rttune.latency.views.svg import ALERT, FAINT, GRID, LEFT, TextColumn
+from rttune.latency.views.svg import ALERT, FAINT, LEFT, MIDDLE, PLOT_WIDTH, TextColumn
 from rttune.latency.wording import figure
 from rttune.text import plural
 
-_WIDTH, _PLOT_WIDTH, _PLOT_HEIGHT = 900, 780, 230
+_PLOT_HEIGHT = 230
 _COLUMNS = 260
 _DASHES = ("none", "8 3", "2 3", "10 3 2 3")
 
@@ -35,7 +35,7 @@ class _Panel(NamedTuple):
     share: LogAxis
 
     def x(self, microseconds: float) -> float:
-        return LEFT + self.latency.position(microseconds) * _PLOT_WIDTH
+        return LEFT + self.latency.position(microseconds) * PLOT_WIDTH
 
     def y(self, share: float) -> float:
         return self.top + (1 - self.share.position(share)) * _PLOT_HEIGHT
@@ -47,23 +47,18 @@ def _stroke(index: int) -> str:
 
 
 def _frame(panel: _Panel, title: str, budget_us: float) -> list[str]:
-    top, bottom, grid = panel.top, panel.top + _PLOT_HEIGHT, f'stroke="{GRID}"'
+    top, bottom = panel.top, panel.top + _PLOT_HEIGHT
     parts = [svg.text(LEFT, top - 26, title, more='font-weight="bold" font-size="15"')]
-    ticks = panel.latency.ticks()
-    for tick in ticks if len(ticks) <= 16 else panel.latency.ticks((1,)):
-        x = panel.x(tick)
-        parts.append(svg.path(f"M{x:.1f} {top}V{bottom}", grid))
-        parts.append(svg.text(x, bottom + 18, latency_label(tick), FAINT, 'text-anchor="middle"'))
+    for tick in panel.latency.fitting_ticks(16):
+        parts += svg.tick(panel.x(tick), top, bottom, latency_label(tick))
     for power in range(round(-math.log10(panel.share.low)) + 1):
-        y = panel.y(10**-power)
-        parts.append(svg.path(f"M{LEFT} {y:.1f}h{_PLOT_WIDTH}", grid))
-        parts.append(svg.text(LEFT - 8, y + 4, share_label(power), FAINT, 'text-anchor="end"'))
+        parts += svg.level(panel.y(10**-power), share_label(power))
     x = panel.x(budget_us)
     return [
         *parts,
-        svg.path(f"M{LEFT} {top}V{bottom}h{_PLOT_WIDTH}", f'stroke="{FAINT}"'),
+        svg.path(f"M{LEFT} {top}V{bottom}h{PLOT_WIDTH}", f'stroke="{FAINT}"'),
         svg.path(f"M{x:.1f} {top - 4}V{bottom}", f'stroke="{ALERT}" stroke-width="1.5"'),
-        svg.text(x, top - 8, f"budget {latency_label(budget_us)}", ALERT, 'text-anchor="middle"'),
+        svg.text(x, top - 8, f"budget {latency_label(budget_us)}", ALERT, MIDDLE),
     ]
 
 
@@ -75,7 +70,7 @@ def _curve(panel: _Panel, index: int, series: Series, shares: Sequence[float]) -
     outline, level = "", 0.0
     for column, share in enumerate(shares):
         if share != level:
-            x = min(LEFT + column * _PLOT_WIDTH / _COLUMNS, end)
+            x = min(LEFT + column * PLOT_WIDTH / _COLUMNS, end)
             outline += f"H{x:.1f}" if level else f"M{x:.1f} {bottom if column else panel.y(share)}"
             outline += f"V{panel.y(share):.1f}"
             level = share
@@ -89,10 +84,7 @@ def _curve(panel: _Panel, index: int, series: Series, shares: Sequence[float]) -
 
 
 def _bucket_shares(series: Series, axis: LogAxis) -> list[float]:
-    counts = column_counts(series, axis, _COLUMNS)
-    if series.histogram:
-        counts[axis.cell(series.max_us, _COLUMNS)] += series.histogram.overflow
-    return [count / (series.total or 1) for count in counts]
+    return [count / (series.total or 1) for count in column_counts(series, axis, _COLUMNS)]
 
 
 def _summary(run: Run, series: Series) -> str:
@@ -153,4 +145,4 @@ def comparison_svg(comparison: Comparison, studies: Sequence[Study] = ()) -> str
         parts += _curve(tails, index, one, tail_shares(one, edges))
     footer = _published(studies, tails.top + _PLOT_HEIGHT + 54)
     title = "Latency distributions on log axes"
-    return svg.document(title, _WIDTH, footer.y - 10, [*parts, *footer.parts])
+    return svg.document(title, svg.WIDTH, footer.y - 10, [*parts, *footer.parts])

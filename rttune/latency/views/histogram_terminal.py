@@ -20,7 +20,7 @@ from rttune.render.page import Span
 
 OVERFLOW, SHARED = "▒", "*"
 MIN_WIDTH, MIN_HEIGHT = 20, 5
-_EIGHTHS = " ▁▂▃▄▅▆▇█"
+EIGHTHS = " ▁▂▃▄▅▆▇█"
 _COLOURS = ("cyan", "magenta", "green", "blue", "yellow", "red")
 _BUDGET_STYLE = "bold yellow"
 _BLANK: Span = (" ", "")
@@ -67,14 +67,14 @@ def _draw_bars(grid: Grid, series: Series, axis: LogAxis, budget_us: float) -> d
     counts = column_counts(series, axis, columns)
     last, budget_column = axis.cell(series.max_us, columns), axis.cell(budget_us, columns)
     overflow = series.histogram.overflow if series.histogram else 0
-    counts[last] = counts[last] + overflow or 1
+    counts[last] = counts[last] or 1
     # It starts below 1, so that a single sample has a height.
     scale = LogAxis(0.5, max(*counts, 10))
     for column, count in enumerate(counts):
         eighths = math.ceil(scale.position(count) * rows * 8)
         late = series.max_us > budget_us and column >= budget_column
         for row in range(math.ceil(eighths / 8)):
-            block = _EIGHTHS[min(eighths - row * 8, 8)]
+            block = EIGHTHS[min(eighths - row * 8, 8)]
             cell = OVERFLOW if overflow and column == last else block
             grid[row][column] = (cell, "red" if late else "cyan")
     powers = reversed(range(len(str(int(scale.high)))))

@@ -50,6 +50,10 @@ class LogAxis(NamedTuple):
     def ticks(self, steps: Sequence[int] = _STEPS) -> list[float]:
         return [t for t in _round_values(self.low, self.high, steps) if self.low <= t <= self.high]
 
+    def fitting_ticks(self, most: int) -> list[float]:
+        """Only the powers of ten, where there would be more than ``most``."""
+        return self.ticks() if len(self.ticks()) <= most else self.ticks((1,))
+
 
 def _round_values(low: float, high: float, steps: Sequence[int]) -> list[float]:
     powers = range(math.floor(math.log10(low)) - 1, math.ceil(math.log10(high)) + 2)
@@ -57,14 +61,19 @@ def _round_values(low: float, high: float, steps: Sequence[int]) -> list[float]:
 
 
 def latency_axis(series: Sequence[Series], budget_us: float) -> LogAxis:
-    """From round value to round value, around every sample and the budget."""
+    """Around every sample and the budget."""
     values = [budget_us, *(one.max_us for one in series)]
     for one in series:
         if one.histogram:
             # A log axis has no zero, so the bucket that starts there is shown from its middle.
             buckets = bounded_buckets(one.histogram, one.max_us)
             values += [b.lower_us if b.lower_us > 0 else b.upper_us / 2 for b in buckets]
-    shown = [max(value, _FLOOR_US) for value in values if value > 0]
+    return axis_around(values)
+
+
+def axis_around(values_us: Sequence[float]) -> LogAxis:
+    """From round value to round value."""
+    shown = [max(value, _FLOOR_US) for value in values_us if value > 0]
     low, high = min(shown), max(shown)
     rounds = _round_values(low, high, _STEPS)
     return LogAxis(max(t for t in rounds if t < low), min(t for t in rounds if t > high))
@@ -94,10 +103,13 @@ def count_label(power: int) -> str:
 def column_counts(series: Series, axis: LogAxis, columns: int) -> list[int]:
     """Buckets that share a column add up, and a wide bucket fills each column that it covers."""
     counts = [0] * columns
-    for bucket in bounded_buckets(series.histogram, series.max_us) if series.histogram else ():
+    if series.histogram is None:
+        return counts
+    for bucket in bounded_buckets(series.histogram, series.max_us):
         first, end = axis.cell(bucket.lower_us, columns), axis.cell(bucket.upper_us, columns)
         for column in range(first, max(end + (bucket.upper_us >= series.max_us), first + 1)):
             counts[column] += bucket.samples
+    counts[axis.cell(series.max_us, columns)] += series.histogram.overflow
     return counts
 
 

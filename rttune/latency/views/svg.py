@@ -6,11 +6,12 @@ from html import escape
 
 from rttune.text import printable
 
-LEFT, _LINE = 80, 19
+WIDTH, PLOT_WIDTH, LEFT, _LINE = 900, 780, 80, 19
 _LINE_CHARACTERS = 100
 # Okabe and Ito's colours, which stay apart for colour-blind readers; dashes do so in print.
 _COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#000000")
 INK, FAINT, GRID, ALERT = "#222222", "#666666", "#e4e4e4", "#b00020"
+MIDDLE, END = 'text-anchor="middle"', 'text-anchor="end"'
 
 
 def text(x: float, y: float, words: str, fill: str = INK, more: str = "") -> str:
@@ -23,6 +24,18 @@ def path(outline: str, stroke: str) -> str:
 
 def colour(index: int) -> str:
     return _COLOURS[index % len(_COLOURS)]
+
+
+def level(y: float, label: str) -> list[str]:
+    """A grid line across the plot, with its label on the left."""
+    line = path(f"M{LEFT} {y:.1f}h{PLOT_WIDTH}", f'stroke="{GRID}"')
+    return [line, text(LEFT - 8, y + 4, label, FAINT, END)]
+
+
+def tick(x: float, top: int, bottom: int, label: str) -> list[str]:
+    """A grid line down the plot, with its label below."""
+    line = path(f"M{x:.1f} {top}V{bottom}", f'stroke="{GRID}"')
+    return [line, text(x, bottom + 18, label, FAINT, MIDDLE)]
 
 
 class TextColumn:

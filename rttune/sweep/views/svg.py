@@ -3,7 +3,7 @@
 from rttune.latency.run import Run
 from rttune.latency.views import svg
 from rttune.latency.views.log_axes import LogAxis, latency_axis, latency_label, run_series
-from rttune.latency.views.svg import ALERT, FAINT, GRID, INK, LEFT, TextColumn
+from rttune.latency.views.svg import ALERT, END, FAINT, GRID, INK, LEFT, MIDDLE, TextColumn
 from rttune.sweep.boxes import WHISKER_IQR, box_of
 from rttune.sweep.model import Sweep
 from rttune.sweep.ranking import StressorContrast, rank
@@ -11,7 +11,6 @@ from rttune.sweep.views import wording as words
 from rttune.sweep.views.wording import PointTable
 
 _PLOT_LEFT, _PLOT_WIDTH, _ROW, _CELL = 190, 520, 22, 86
-_END, _MIDDLE = 'text-anchor="end"', 'text-anchor="middle"'
 _LEGEND = (
     f"A box spans the quartiles around the median, and its whiskers the samples within "
     f"{WHISKER_IQR} IQR. Small dots are outliers, and the large one is the maximum."
@@ -42,7 +41,7 @@ def _box(run: Run, axis: LogAxis, y: int, colour: str) -> list[str]:
 
 def _cells(cells: tuple[str, ...], y: int, fill: str) -> list[str]:
     left = _PLOT_LEFT + _PLOT_WIDTH + _CELL
-    return [svg.text(left + at * _CELL, y, cell, fill, _END) for at, cell in enumerate(cells)]
+    return [svg.text(left + at * _CELL, y, cell, fill, END) for at, cell in enumerate(cells)]
 
 
 def _add_table(
@@ -54,18 +53,18 @@ def _add_table(
     parts, top, budget = column.parts, column.y + 8, _x(axis, budget_us)
     bottom = top + _ROW * len(plotted)
     parts += [
-        svg.text(_PLOT_LEFT - 10, column.y, table.header[0], FAINT, _END),
-        svg.text(budget, column.y, f"budget {latency_label(budget_us)}", ALERT, _MIDDLE),
+        svg.text(_PLOT_LEFT - 10, column.y, table.header[0], FAINT, END),
+        svg.text(budget, column.y, f"budget {latency_label(budget_us)}", ALERT, MIDDLE),
         *_cells(table.header[1:], column.y, FAINT),
     ]
-    for tick in axis.ticks() if len(axis.ticks()) <= 11 else axis.ticks((1,)):
+    for tick in axis.fitting_ticks(11):
         parts.append(svg.path(f"M{_x(axis, tick)} {top}V{bottom}", f'stroke="{GRID}"'))
-        parts.append(svg.text(_x(axis, tick), bottom + 16, latency_label(tick), FAINT, _MIDDLE))
+        parts.append(svg.text(_x(axis, tick), bottom + 16, latency_label(tick), FAINT, MIDDLE))
     parts.append(svg.path(f"M{_PLOT_LEFT} {top}V{bottom}h{_PLOT_WIDTH}", f'stroke="{FAINT}"'))
     parts.append(svg.path(f"M{budget} {top - 4}V{bottom}", f'stroke="{ALERT}" stroke-width="1.5"'))
     for number, (row, run) in enumerate(plotted):
         y = top + number * _ROW + _ROW // 2
-        parts.append(svg.text(_PLOT_LEFT - 10, y + 4, row.name, more=_END))
+        parts.append(svg.text(_PLOT_LEFT - 10, y + 4, row.name, more=END))
         parts += [*_box(run, axis, y, colour), *_cells(row.cells, y + 4, INK)]
     column.y = bottom + 42
     for row in table.rows:

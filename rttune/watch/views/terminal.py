@@ -3,6 +3,8 @@
 import math
 from collections.abc import Sequence
 
+from rttune.latency.views.histogram_terminal import EIGHTHS
+from rttune.latency.views.log_axes import LogAxis
 from rttune.latency.views.run_terminal import plot_width
 from rttune.latency.wording import describe_seconds
 from rttune.render.page import Page, Span, styled
@@ -12,7 +14,6 @@ from rttune.watch.views.timeline import worst_by_column
 
 RESULT_STYLES = {"pass": "bold green", "fail": "bold red", "incomplete": "bold yellow"}
 _SHOWN_EVENTS, _SHOWN_NOTES, _SHOWN_FRAMES = 10, 15, 8
-_BARS = " ▁▂▃▄▅▆▇█"
 _AXIS_WIDTH = 13
 
 
@@ -49,21 +50,20 @@ def add_timeline(page: Page, record: WatchRecord, width: int, height: int = 6) -
     known_us = [max(us, 0.1) for us in record.timeline_us if us is not None]
     if not known_us:
         return
-    high_us = max(*known_us, record.threshold_us)
-    low_us = min(*known_us, record.threshold_us) / 2
+    scale = LogAxis(min(*known_us, record.threshold_us) / 2, max(*known_us, record.threshold_us))
     columns = worst_by_column(record.timeline_us, max(width - _AXIS_WIDTH, 10))
-    threshold_row = math.ceil(math.log(record.threshold_us / low_us, high_us / low_us) * height) - 1
+    threshold_row = math.ceil(scale.position(record.threshold_us) * height) - 1
     for row in reversed(range(height)):
         bars: list[Span] = []
         for us in columns:
-            level = 0 if us is None else math.log(max(us, 0.1) / low_us, high_us / low_us)
+            level = 0 if us is None else scale.position(max(us, 0.1))
             eighths = min(max(math.ceil(level * height * 8) - row * 8, 0), 8)
             if row == threshold_row and not eighths:
                 bars.append(("╌", "dim"))
             else:
                 over = us is not None and us > record.threshold_us
-                bars.append((_BARS[eighths], "red" if over else "green"))
-        top_us = low_us * (high_us / low_us) ** ((row + 1) / height)
+                bars.append((EIGHTHS[eighths], "red" if over else "green"))
+        top_us = scale.value((row + 1) / height)
         labelled = (height - row) % 2 and (row == height - 1 or abs(row - threshold_row) > 1)
         label = wording.describe_delay(top_us) if labelled else ""
         axis = (f"{label:>{_AXIS_WIDTH - 2}} │", "dim")
