@@ -100,10 +100,8 @@ class DelayTracer:
         for kind, event in self._events.items():
             text = (self._instance.path / f"events/{event}/hist").read_text(errors="replace")
             for tid, now in triggers.parse_tallies(text).items():
-                before, self._tallies[tid, kind] = (
-                    self._tallies.get((tid, kind), DelayTally({})),
-                    now,
-                )
+                before = self._tallies.get((tid, kind), DelayTally({}))
+                self._tallies[tid, kind] = now
                 buckets = Counter(now.buckets) - Counter(before.buckets)
                 rises[tid, kind] = DelayTally(buckets, now.max_ns, now.over - before.over)
         return rises

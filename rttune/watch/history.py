@@ -167,8 +167,5 @@ class Notebook:
         return note
 
     def __iter__(self) -> Iterator[WatchNote]:
-        return iter(sorted((n for notes in self._notes.values() for _, n in notes), key=_time))
-
-
-def _time(note: WatchNote) -> str:
-    return note.time
+        notes = (note for of_a_kind in self._notes.values() for _, note in of_a_kind)
+        return iter(sorted(notes, key=lambda note: note.time))

@@ -46,10 +46,8 @@ def news_page(news: DelayEvent | WatchNote) -> Page:
 
 
 def add_timeline(page: Page, record: WatchRecord, width: int, height: int = 6) -> None:
-    """The worst delay over time, on a log scale. Nothing where no delay was timed."""
+    """The worst delay over time, on a log scale. At least one must have been timed."""
     known_us = [max(us, 0.1) for us in record.timeline_us if us is not None]
-    if not known_us:
-        return
     scale = LogAxis(min(*known_us, record.threshold_us) / 2, max(*known_us, record.threshold_us))
     columns = worst_by_column(record.timeline_us, max(width - _AXIS_WIDTH, 10))
     threshold_row = math.ceil(scale.position(record.threshold_us) * height) - 1

@@ -8,7 +8,7 @@ from rttune.latency.views.spikes_wording import SpikeFinding, findings_of
 from rttune.latency.wording import describe_seconds, figure
 from rttune.render.page import describe_time
 from rttune.text import plural
-from rttune.watch.record import DelayEvent, WatchedThread, WatchNote, WatchRecord
+from rttune.watch.record import DelayEvent, WatchNote, WatchRecord
 
 DELAY_HEADINGS = ("thread", "delay", "count", "p50 us", "p99 us", "p99.99 us", "max us", "over")
 COUNT_HEADINGS = ("thread", "CPUs", "policy", "restarts", "faults", "preempted", "mean wait us")
@@ -109,21 +109,18 @@ def delay_rows(record: WatchRecord) -> Iterator[tuple[str, ...]]:
             yield (*counted, *map(describe_delay, figures), f"{delays.over_threshold:,}")
 
 
-def count_rows(record: WatchRecord) -> list[tuple[str, ...]]:
-    return list(map(_count_row, record.threads))
-
-
-def _count_row(thread: WatchedThread) -> tuple[str, ...]:
-    counts = thread.counts
-    return (
-        thread.label,
-        thread.cpus,
-        thread.schedule if thread.running else "gone",
-        f"{thread.restarts:,}",
-        f"{counts.minor_faults + counts.major_faults:,}",
-        f"{counts.preemptions:,}",
-        describe_delay(counts.waited_ns / counts.turns / 1e3) if counts.turns else "-",
-    )
+def count_rows(record: WatchRecord) -> Iterator[tuple[str, ...]]:
+    for thread in record.threads:
+        counts = thread.counts
+        yield (
+            thread.label,
+            thread.cpus,
+            thread.schedule if thread.running else "gone",
+            f"{thread.restarts:,}",
+            f"{counts.minor_faults + counts.major_faults:,}",
+            f"{counts.preemptions:,}",
+            describe_delay(counts.waited_ns / counts.turns / 1e3) if counts.turns else "-",
+        )
 
 
 def describe_event(event: DelayEvent) -> str:
