@@ -44,9 +44,7 @@ from rttune.tuning.views import plan_terminal
 @accept_boot_changes_option
 @options.target_options("table", "json", to_file=False)
 def apply(
-    profile: str | None,
-    rt_cpus: str | None,
-    source: str | None,
+    chosen: options.HostOptions,
     only: tuple[str, ...],
     skip: tuple[str, ...],
     allow: frozenset[str],
@@ -78,24 +76,24 @@ def apply(
     request = applying.ApplyRequest(
         only, skip, mode, accept_boot_changes=accept_boot_changes, force=force
     )
-    if dry_run or script or source:
-        host = options.open_host(source)
+    if dry_run or script or chosen.source:
+        host = options.open_host(chosen.source)
         if not (dry_run or script):
             require_writable(host)
     else:
         host = options.open_writable_host()
         asking.require_answer(yes, "change this machine")
         _finish_interrupted(host, yes)
-    subject = open_subject(host, profile, rt_cpus)
+    subject = open_subject(host, chosen.profile, chosen.rt_cpus)
     if subject.by_default:
-        profile = _choose_profile()
-        subject = open_subject(host, profile, rt_cpus)
-    subject, chosen = subject.allowing(allow), Selection(profile, rt_cpus, source)
+        chosen = chosen._replace(profile=_choose_profile())
+        subject = open_subject(host, chosen.profile, chosen.rt_cpus)
+    subject = subject.allowing(allow)
     if dry_run or script:
         planned = applying.for_script if script else applying.dry_run
         _show_only(planned(subject, request), target, script)
         return EXIT_OK
-    return _change(subject, request, target, chosen, yes)
+    return _change(subject, request, target, Selection(*chosen), yes)
 
 
 def _choose_profile() -> str:

@@ -26,9 +26,7 @@ FORMATS = ("table", "json", "markdown", "html", "junit", "prometheus")
 @options.seconds_option("sample", "How long to watch the interrupt counters.", default="200ms")
 @options.target_options(*FORMATS)
 def audit(
-    profile: str | None,
-    rt_cpus: str | None,
-    source: str | None,
+    chosen: options.HostOptions,
     only: tuple[str, ...],
     skip: tuple[str, ...],
     fail_on: "Impact",
@@ -50,11 +48,7 @@ def audit(
       rttune audit --fail-on critical -o junit.xml
       rttune audit -o /var/lib/prometheus/node-exporter/rttune.prom
     """
-    host = options.open_host(source, sample_s)
-    # Imported while the sample runs, and so for free.
-    from rttune.tuning.subject import open_subject
-
-    subject = open_subject(host, profile, rt_cpus)
+    subject = chosen.open(sample_s)
     if target.format == "json":
         from rttune.audit.views.document import audit_document
 
@@ -65,7 +59,7 @@ def audit(
         from rttune.tuning.next_steps import Selection, after_audit
 
         result = subject.audit(only, skip)
-        steps = after_audit(result, subject, Selection(profile, rt_cpus, source))
+        steps = after_audit(result, subject, Selection(*chosen))
         target.show(audit_page(result, show_all, steps))
     else:
         from rttune.ticket.audit_formats import renderers

@@ -45,8 +45,7 @@ campaign.add_command(search)
 
 
 @campaign.command()
-@options.profile_option
-@options.rt_cpus_option
+@options.live_host_options
 @allow_option
 @options.skip_option
 @options.seconds_option("duration", "Of each run. Default: what the profile asks for a sign-off.")
@@ -70,8 +69,7 @@ campaign.add_command(search)
 @options.yes_option
 @_going_on_options
 def start(
-    profile: str | None,
-    rt_cpus: str | None,
+    chosen: options.HostOptions,
     allow: frozenset[str],
     skip: tuple[str, ...],
     on_top: bool,
@@ -92,7 +90,7 @@ def start(
       sudo rttune campaign start --profile bare-metal --duration 2m --time 4h --reboot
     """
     target.check_writable()
-    subject = shared.chosen_subject(profile, rt_cpus, dry_run, yes).allowing(allow)
+    subject = shared.chosen_subject(chosen, dry_run, yes).allowing(allow)
     request = planning.request_for(subject, dry_run, **terms)._replace(skip=skip, on_top=on_top)
     planned, preview, guest_kernel, notes = planning.propose(subject, request)
     page = campaign_plan_page(planned, preview, notes)

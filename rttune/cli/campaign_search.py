@@ -24,8 +24,7 @@ from rttune.errors import RttuneError
 )
 @shared.reboot_option
 @options.file_option(help="Write the profile to FILE. A copy stays with the search in any case.")
-@options.profile_option
-@options.rt_cpus_option
+@options.live_host_options
 @allow_option
 @options.seconds_option("duration", "Of each run.", default=search_planning.DEFAULT_DURATION)
 @options.seconds_option(
@@ -39,8 +38,7 @@ from rttune.errors import RttuneError
 def search(
     globs: tuple[str, ...],
     output: str | None,
-    profile: str | None,
-    rt_cpus: str | None,
+    chosen: options.HostOptions,
     allow: frozenset[str],
     dry_run: bool,
     yes: bool,
@@ -66,7 +64,7 @@ def search(
             "Give -o a file, or leave it out.",
         )
     target = destination(format_name, None, shared.FORMATS)
-    subject = shared.chosen_subject(profile, rt_cpus, dry_run, yes)
+    subject = shared.chosen_subject(chosen, dry_run, yes)
     asked = planning.request_for(subject, dry_run, repeat=1, **terms)
     planned, guest_kernel, notes = search_planning.propose(
         subject, search_planning.SearchRequest(asked, globs, allow, output)

@@ -50,10 +50,10 @@ reboot_option = click.option(
 force_option = click.option("--force", is_flag=True, help="Go on although a workload is running.")
 
 
-def chosen_subject(profile: str | None, rt_cpus: str | None, dry_run: bool, yes: bool) -> Subject:
+def chosen_subject(chosen: options.HostOptions, dry_run: bool, yes: bool) -> Subject:
     host = options.open_host(None) if dry_run else options.open_writable_host()
     asking.require_answer(yes or dry_run, "change this machine")
-    return open_subject(host, profile, rt_cpus)
+    return open_subject(host, chosen.profile, chosen.rt_cpus)
 
 
 def show_only(subject: Subject, planned: Campaign, page: Page, target: Destination) -> int:

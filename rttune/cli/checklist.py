@@ -13,7 +13,6 @@ from rttune.signoff.views import checklist_pages
 from rttune.signoff.views.checklist_document import checklist_document
 from rttune.text import printable
 from rttune.tuning.next_steps import Selection
-from rttune.tuning.subject import open_subject
 
 
 @click.command()
@@ -48,9 +47,7 @@ from rttune.tuning.subject import open_subject
 @options.microseconds_option("period", "The period of a log that states none.")
 @options.target_options("table", "json", "markdown", "html")
 def checklist(
-    profile: str | None,
-    rt_cpus: str | None,
-    source: str | None,
+    chosen: options.HostOptions,
     confirm: tuple[str, ...],
     by: str | None,
     runs: tuple[str, ...],
@@ -69,7 +66,7 @@ def checklist(
       sudo rttune checklist --confirm smt,frequency,c-states,smi --sign --by "A. Name"
       sudo rttune checklist --run vxworks.csv --attest --by "A. Name"
     """
-    subject = open_subject(options.open_host(source, DEFAULT_SAMPLE_S), profile, rt_cpus)
+    subject = chosen.open(DEFAULT_SAMPLE_S)
     if sign:
         from rttune.ticket import signing
 
@@ -85,7 +82,7 @@ def checklist(
     elif target.format == "html":
         target.write(checklist_pages.checklist_html(result))
     else:
-        steps = after_checklist(result, Selection(profile, rt_cpus, source))
+        steps = after_checklist(result, Selection(*chosen))
         target.show(checklist_pages.checklist_page(result, steps))
     if target.path:
         click.echo(checklist_pages.verdict(result), err=True)

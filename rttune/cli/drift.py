@@ -14,13 +14,7 @@ from rttune.signoff.views.drift_terminal import drift_page
 @click.argument("baseline", required=False, callback=options.an_input)
 @options.host_options
 @options.target_options("table", "json")
-def drift(
-    baseline: str | None,
-    profile: str | None,
-    rt_cpus: str | None,
-    source: str | None,
-    target: Destination,
-) -> int:
+def drift(baseline: str | None, chosen: options.HostOptions, target: Destination) -> int:
     """Show what has changed since BASELINE, a snapshot or a report, and who probably changed it.
 
     The default is the latest sign-off. Both are judged by the baseline's profile and CPUs.
@@ -31,10 +25,9 @@ def drift(
       sudo rttune drift
       rttune drift march.tar.gz --from june.tar.gz
     """
-    now = options.open_host(source, DEFAULT_SAMPLE_S)
-    found = drift_since(
-        open_dump(signed_baseline() if baseline is None else baseline), now, profile, rt_cpus
-    )
+    now = options.open_host(chosen.source, DEFAULT_SAMPLE_S)
+    before = open_dump(signed_baseline() if baseline is None else baseline)
+    found = drift_since(before, now, chosen.profile, chosen.rt_cpus)
     if target.format == "json":
         target.write_json(drift_document(found))
     else:

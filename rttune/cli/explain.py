@@ -3,27 +3,20 @@ import click
 from rttune.audit.catalogue import find_check
 from rttune.cli import options
 from rttune.cli.output import Destination
-from rttune.tuning.subject import open_subject
 
 
 @click.command()
 @click.argument("check_id", metavar="CHECK")
 @options.host_options
 @options.target_options("table", "json")
-def explain(
-    check_id: str,
-    profile: str | None,
-    rt_cpus: str | None,
-    source: str | None,
-    target: Destination,
-) -> None:
+def explain(check_id: str, chosen: options.HostOptions, target: Destination) -> None:
     """Show why a check matters, this host's state, the fix by hand, its cost and the source.
 
     \b
     Example:
       rttune explain cpu.idle-states
     """
-    subject = open_subject(options.open_host(source), profile, rt_cpus)
+    subject = chosen.open()
     audit = subject.audit(only=[find_check(subject.catalogue, check_id).id])
     if target.format == "json":
         from rttune.audit.views.document import audit_document

@@ -12,7 +12,6 @@ from rttune.cli.output import Destination, terminal
 from rttune.errors import RttuneError
 from rttune.irq.matrix import IrqMatrix
 from rttune.irq.monitor import IrqMonitor
-from rttune.tuning.subject import open_subject
 
 _DEFAULT_INTERVAL_S, _SHORTEST_INTERVAL_S, _LONGEST_INTERVAL_S = 1.0, 0.05, 3600.0
 
@@ -24,9 +23,7 @@ _DEFAULT_INTERVAL_S, _SHORTEST_INTERVAL_S, _LONGEST_INTERVAL_S = 1.0, 0.05, 3600
 @click.option("--interval", type=options.Duration(), help="Time between frames. Default: 1s.")
 @options.target_options("table", "json", "markdown", "csv")
 def irq(
-    profile: str | None,
-    rt_cpus: str | None,
-    source: str | None,
+    chosen: options.HostOptions,
     show_all: bool,
     watch: bool,
     interval: float | None,
@@ -46,10 +43,10 @@ def irq(
     """
     if watch:
         interval = interval or _DEFAULT_INTERVAL_S
-        _refuse_unwatchable(source, target, interval)
+        _refuse_unwatchable(chosen.source, target, interval)
     elif interval is not None:
         raise RttuneError("--interval is the time between the frames of a watch.", "Add --watch.")
-    monitor = IrqMonitor(open_subject(options.open_host(source), profile, rt_cpus).case)
+    monitor = IrqMonitor(chosen.open().case)
     matrix = monitor.read()
     if interval is None:
         _report(matrix, target, show_all)

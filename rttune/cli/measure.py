@@ -18,7 +18,6 @@ from rttune.latency.run_document import run_document
 from rttune.latency.scoring import exit_code
 from rttune.latency.targets import Accel
 from rttune.latency.views.run_terminal import run_page
-from rttune.tuning.subject import open_subject
 
 FORMATS = ("table", "json")
 
@@ -52,8 +51,7 @@ guest_options = options.together(
 
 def _run_options(budget: str, load: str) -> Callable[[options.F], options.F]:
     return options.together(
-        options.profile_option,
-        options.rt_cpus_option,
+        options.live_host_options,
         options.seconds_option("duration", "How long to measure.", default="1m"),
         options.microseconds_option("budget", budget),
         click.option(
@@ -167,8 +165,7 @@ def link(peer: str | None, ssh: str | None, **common: Any) -> int:
 
 def _run(
     target: Target,
-    profile: str | None,
-    rt_cpus: str | None,
+    chosen: options.HostOptions,
     yes: bool,
     format_name: str | None,
     output: str | None,
@@ -183,19 +180,18 @@ def _run(
 
     result = destination(format_name, output, FORMATS)
     return measure_and_show(
-        measuring.MeasureRequest(target, **request), profile, rt_cpus, result, may_download
+        measuring.MeasureRequest(target, **request), chosen, result, may_download
     )
 
 
 def measure_and_show(
     request: measuring.MeasureRequest,
-    profile: str | None,
-    rt_cpus: str | None,
+    chosen: options.HostOptions,
     result: Destination,
     may_download: Callable[[str], bool] = lambda question: False,
 ) -> int:
     result.check_writable()
-    subject = open_subject(options.open_host(None, DEFAULT_SAMPLE_S), profile, rt_cpus)
+    subject = chosen.open(DEFAULT_SAMPLE_S)
     with watching() as observer:
         run = measuring.measure(subject, request, observer, may_download)
     # The terminal may be gone, but the run is stored.

@@ -13,8 +13,7 @@ from rttune.latency.store import ReadOptions
 # What follows PROGRAM is its own, even without the --.
 @click.command(context_settings={"allow_interspersed_args": False})
 @click.argument("argv", nargs=-1, required=True, metavar="-- PROGRAM [ARGUMENT...]")
-@options.profile_option
-@options.rt_cpus_option
+@options.live_host_options
 @options.seconds_option("duration", "When a program that still runs gets SIGINT.", default="1m")
 @options.seconds_option(
     "grace", "How long it then has to stop, before it is killed.", default=f"{DEFAULT_GRACE_S:g}s"
@@ -42,8 +41,7 @@ from rttune.latency.store import ReadOptions
 @force_option
 @options.target_options(*FORMATS)
 def command(
-    profile: str | None,
-    rt_cpus: str | None,
+    chosen: options.HostOptions,
     column: str | None,
     unit: str | None,
     decimal: str | None,
@@ -65,4 +63,4 @@ def command(
     """
     reading = ReadOptions(column=column, unit=unit, decimal=decimal)
     request = measuring.MeasureRequest("command", reading=reading, **given)
-    return measure_and_show(request, profile, rt_cpus, target)
+    return measure_and_show(request, chosen, target)

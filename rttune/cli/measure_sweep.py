@@ -23,7 +23,6 @@ from rttune.sweep.store import only_sweep, open_sweep, stored_sweeps
 from rttune.sweep.views.svg import sweep_svg
 from rttune.sweep.views.terminal import list_page, plan_page, sweep_page
 from rttune.text import printable
-from rttune.tuning.subject import open_subject
 
 FORMATS = ("table", "json", "csv", "svg")
 _SHOWING = {"--against", "--format", "--output", "--yes"}
@@ -57,8 +56,7 @@ _MODES = {
     help="Where the stressors run.",
 )
 @options.seconds_option("duration", "How long to measure each point.", default="1m")
-@options.profile_option
-@options.rt_cpus_option
+@options.live_host_options
 @options.microseconds_option("budget", "The deadline of a wake-up. Default: the profile's.")
 @period_option
 @probe_options
@@ -145,15 +143,14 @@ def _check_options(context: click.Context, probe: ProbeChoice) -> None:
 
 def _measure(
     before: Sweep | None,
-    profile: str | None,
-    rt_cpus: str | None,
+    chosen: options.HostOptions,
     no_bus_cycles: bool,
     force: bool,
     dry_run: bool,
     yes: bool,
     **asked: Any,
 ) -> Sweep | None:
-    subject = open_subject(options.open_host(None), profile, rt_cpus)
+    subject = chosen.open()
     request = SweepRequest(bus_cycles=not no_bus_cycles, **asked)
     if dry_run:
         plan = plan_sweep(subject, request)

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from functools import partial, wraps
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 
 import click
 
@@ -15,6 +15,7 @@ from rttune.units import parse_duration_us
 
 if TYPE_CHECKING:
     from rttune.host.writable import WritableHost
+    from rttune.tuning.subject import Subject
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -82,6 +83,31 @@ def microseconds_option(name: str, help: str) -> Callable[[F], F]:
     )
 
 
+class HostOptions(NamedTuple):
+    """What --profile, --rt-cpus and --from have chosen."""
+
+    profile: str | None
+    rt_cpus: str | None
+    source: str | None
+
+    def open(self, sample_s: float | None = None) -> "Subject":
+        host = open_host(self.source, sample_s)
+        # Imported while the sample runs, and so for free.
+        from rttune.tuning.subject import open_subject
+
+        return open_subject(host, self.profile, self.rt_cpus)
+
+
+def _with_chosen(command: Callable[..., Any]) -> Callable[..., Any]:
+    @wraps(command)
+    def run(
+        profile: str | None, rt_cpus: str | None, source: str | None = None, **rest: Any
+    ) -> Any:
+        return command(chosen=HostOptions(profile, rt_cpus, source), **rest)
+
+    return run
+
+
 profile_option = click.option(
     "--profile",
     metavar="NAME|FILE",
@@ -97,7 +123,9 @@ from_option = click.option(
     callback=an_input,
     help="Read a snapshot, a report, a sosreport, or a directory or tar of proc/ and sys/.",
 )
-host_options = together(profile_option, rt_cpus_option, from_option)
+# With either of these, the command gets their HostOptions as ``chosen``.
+host_options = together(profile_option, rt_cpus_option, from_option, _with_chosen)
+live_host_options = together(profile_option, rt_cpus_option, _with_chosen)
 # With a help text, it makes -o for a command that writes one file.
 file_option = partial(click.option, "-o", "--output", metavar="FILE", callback=an_output)
 output_option = file_option(

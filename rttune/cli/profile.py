@@ -11,7 +11,6 @@ from rttune.audit.views.profiles import profile_page, profiles_document, profile
 from rttune.cli import options
 from rttune.cli.output import Destination
 from rttune.errors import RttuneError
-from rttune.tuning.subject import open_subject
 
 
 @click.group()
@@ -84,7 +83,7 @@ def init(extends: str, rt_cpus: str | None, source: str | None, output: str, for
     extended = (os.path.realpath(extends + ending) for ending in ("", ".toml"))
     if extends.lower() not in SHIPPED_PROFILES and os.path.realpath(output) in extended:
         raise RttuneError(f"{output} would extend itself.", "Choose another name with -o.")
-    case = open_subject(options.open_host(source), extends, rt_cpus).case
+    case = options.HostOptions(extends, rt_cpus, source).open().case
     if extends.lower() not in SHIPPED_PROFILES:
         extends = os.path.relpath(extends, os.path.dirname(output) or ".")
     text = profile_template(extends, case.cpus.reserved, spare_ports(case.facts))

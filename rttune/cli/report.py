@@ -8,7 +8,6 @@ from rttune.errors import RttuneError
 from rttune.host.observations import DEFAULT_SAMPLE_S
 from rttune.text import plural, printable
 from rttune.ticket import reporting
-from rttune.tuning.subject import open_subject
 
 
 @click.command()
@@ -29,9 +28,7 @@ from rttune.tuning.subject import open_subject
 )
 def report(
     folder: str,
-    profile: str | None,
-    rt_cpus: str | None,
-    source: str | None,
+    chosen: options.HostOptions,
     run_names: tuple[str, ...],
     redact: bool,
 ) -> None:
@@ -46,11 +43,10 @@ def report(
     """
     if folder in ("", "-"):
         raise RttuneError("A report is a folder.", "Name a new one with -o DIR.")
-    if source == "-" and "-" in run_names:
+    if chosen.source == "-" and "-" in run_names:
         raise RttuneError("Standard input can be read only once.", "Name the run by file.")
     reporting.check_folder(folder)
-    host = options.open_host(source, DEFAULT_SAMPLE_S)
-    subject = open_subject(host, profile, rt_cpus)
+    subject = chosen.open(DEFAULT_SAMPLE_S)
     runs = reporting.named_runs(run_names, subject) if run_names else None
     made = reporting.make_report(subject, runs, redact)
     reporting.write_report(made, folder)

@@ -9,7 +9,6 @@ from rttune.host.observations import DEFAULT_SAMPLE_S
 from rttune.snapshot.capture import Compression
 from rttune.snapshot.take import take_snapshot
 from rttune.text import plural, printable, some
-from rttune.tuning.subject import open_subject
 
 _COMPRESSIONS: dict[str, Compression] = {"tar": "", "bz2": "bz2", "xz": "xz"}
 
@@ -21,9 +20,8 @@ _COMPRESSIONS: dict[str, Compression] = {"tar": "", "bz2": "bz2", "xz": "xz"}
     is_flag=True,
     help="Print a shell script that takes the snapshot on a machine without Python.",
 )
-@options.profile_option
-@options.rt_cpus_option
-def snapshot(output: str | None, script: bool, profile: str | None, rt_cpus: str | None) -> None:
+@options.live_host_options
+def snapshot(output: str | None, script: bool, chosen: options.HostOptions) -> None:
     """Save what an audit reads, so that it can be repeated anywhere with --from.
 
     Only allowlisted files are captured, with secrets taken out. --profile and --rt-cpus tell
@@ -36,7 +34,7 @@ def snapshot(output: str | None, script: bool, profile: str | None, rt_cpus: str
       rttune snapshot --script | ssh cell7 sh -s -- - > cell7.tar.gz
     """
     if script:
-        if profile or rt_cpus:
+        if chosen.profile or chosen.rt_cpus:
             raise RttuneError(
                 "The script takes no profile or CPUs: it keeps off the isolated ones.",
                 "Give --profile and --rt-cpus to 'rttune audit --from'.",
@@ -47,8 +45,7 @@ def snapshot(output: str | None, script: bool, profile: str | None, rt_cpus: str
         raise RttuneError("A snapshot needs a file.", "Give -o FILE, or -o - for standard output.")
     if output == "-" and sys.stdout.isatty():
         raise RttuneError("A snapshot is not for a terminal.", "Redirect it, or give -o FILE.")
-    host = options.open_host(None, DEFAULT_SAMPLE_S)
-    capture = take_snapshot(open_subject(host, profile, rt_cpus))
+    capture = take_snapshot(chosen.open(DEFAULT_SAMPLE_S))
     archive = capture.archive(_COMPRESSIONS.get(output.rpartition(".")[2].lower(), "gz"))
     if output == "-":
         click.echo(archive, nl=False)

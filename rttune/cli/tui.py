@@ -11,7 +11,7 @@ from rttune.tuning.preconditions import why_read_only
 
 @click.command()
 @options.host_options
-def tui(profile: str | None, rt_cpus: str | None, source: str | None) -> None:
+def tui(chosen: options.HostOptions) -> None:
     """Open the app. Without root, or with --from, it shows everything and changes nothing.
 
     \b
@@ -21,8 +21,10 @@ def tui(profile: str | None, rt_cpus: str | None, source: str | None) -> None:
     """
     if not (asking.has_terminal() and sys.stdout.isatty()):
         raise RttuneError("The app needs a terminal.", "Use 'rttune audit' in a pipe or a script.")
-    host = options.open_host(source)
-    session = Session(host if why_read_only(host) else WritableHost(), profile, rt_cpus)
+    host = options.open_host(chosen.source)
+    session = Session(
+        host if why_read_only(host) else WritableHost(), chosen.profile, chosen.rt_cpus
+    )
     from rttune.tui.app import RttuneApp
 
     # Textual draws on this stream, which may be redirected or closed.

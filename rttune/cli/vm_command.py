@@ -35,9 +35,7 @@ launch_options = options.together(
 @options.file_option(help="Write to FILE; .json picks that format.")
 def command(
     words: tuple[str, ...],
-    profile: str | None,
-    rt_cpus: str | None,
-    source: str | None,
+    chosen: options.HostOptions,
     skip: tuple[str, ...],
     headless: bool,
     format_name: str | None,
@@ -54,14 +52,13 @@ def command(
       rttune vm command --headless -o tuned.sh start-plc.sh
       rttune vm command -- -m 2G -smp 2 -drive file=plc.qcow2 -nographic
     """
-    from rttune.tuning.subject import open_subject
     from rttune.vm.launch.run import tuned_launch
     from rttune.vm.views.launch_document import launch_document
     from rttune.vm.views.launch_terminal import changes_page
 
     is_script = output is not None and output.endswith(".sh")
     target = destination(format_name or (FORMATS[0] if is_script else None), output, FORMATS)
-    subject = open_subject(options.open_host(source), profile, rt_cpus)
+    subject = chosen.open()
     tuned = tuned_launch(subject, _as_utf8(words), skip, headless)
     if target.format == "json":
         target.write_json(launch_document(tuned, subject.case))

@@ -9,14 +9,12 @@ _DEFAULT_DURATION_S = 10
 @click.command()
 @click.argument("name", metavar="[NAME|PID|FILE]", required=False)
 @click.option("--duration", type=options.Duration(), help="How long to count. Default: 10s.")
-@options.profile_option
-@options.rt_cpus_option
+@options.live_host_options
 @options.target_options("table", "json", "markdown", "csv")
 def exits(
     name: str | None,
     duration: float | None,
-    profile: str | None,
-    rt_cpus: str | None,
+    chosen: options.HostOptions,
     target: Destination,
 ) -> int:
     """Count why a VM leaves its guest, and name the checks that help.
@@ -36,13 +34,12 @@ def exits(
     """
     from rttune.audit.results import EXIT_INCOMPLETE, EXIT_OK
     from rttune.cli.progress import watching
-    from rttune.tuning.subject import open_subject
     from rttune.vm.tracing.exit_counting import count_live, count_saved, names_a_file
     from rttune.vm.tracing.traced_vm import choose_vm
     from rttune.vm.views.exits_pages import exits_csv, exits_markdown, exits_page
 
     target.check_writable()
-    case = open_subject(options.open_host(None), profile, rt_cpus).case
+    case = chosen.open().case
     if name is not None and names_a_file(case, name):
         if duration is not None:
             raise click.UsageError(

@@ -6,8 +6,7 @@ from rttune.cli.vm_command import launch_options
 
 
 @click.command()
-@options.profile_option
-@options.rt_cpus_option
+@options.live_host_options
 @launch_options
 @click.option("--force", is_flag=True, help="Start with too few or occupied real-time cores.")
 @click.option(
@@ -19,8 +18,7 @@ from rttune.cli.vm_command import launch_options
 )
 def run(
     words: tuple[str, ...],
-    profile: str | None,
-    rt_cpus: str | None,
+    chosen: options.HostOptions,
     skip: tuple[str, ...],
     headless: bool,
     force: bool,
@@ -37,11 +35,10 @@ def run(
       rttune vm run start-plc.sh
       rttune vm run -- qemu-system-x86_64 -m 2G -hda plc.qcow2 -nographic
     """
-    from rttune.tuning.subject import open_subject
     from rttune.vm.launch.run import check_start, run_vm, tuned_launch
     from rttune.vm.views.launch_terminal import start_page
 
-    subject = open_subject(options.open_host(None), profile, rt_cpus)
+    subject = chosen.open()
     tuned = tuned_launch(subject, words, skip, headless)
     check_start(subject, tuned, force)
     terminal(stderr=True).print(start_page(tuned), crop=False)

@@ -19,16 +19,14 @@ from rttune.cli.output import terminal
     metavar="PORT",
     help="The vsock port of the guest's agent. Default: 823.",
 )
-@options.profile_option
-@options.rt_cpus_option
+@options.live_host_options
 def trace(
     target: str | None,
     duration: float,
     output: str | None,
     host_only: bool,
     port: int | None,
-    profile: str | None,
-    rt_cpus: str | None,
+    chosen: options.HostOptions,
 ) -> int:
     """Record host and guest together, for KernelShark.
 
@@ -48,7 +46,6 @@ def trace(
     """
     from rttune.audit.results import EXIT_INCOMPLETE, EXIT_OK
     from rttune.cli.progress import watching
-    from rttune.tuning.subject import open_subject
     from rttune.vm.tracing.agent import DEFAULT_PORT
     from rttune.vm.tracing.record import TraceRequest, record_vm
     from rttune.vm.tracing.traced_vm import choose_vm
@@ -56,7 +53,7 @@ def trace(
 
     if host_only and port:
         raise click.UsageError("--port is the guest's, which --host-only leaves alone.")
-    traced = choose_vm(open_subject(options.open_host(None), profile, rt_cpus).case, target)
+    traced = choose_vm(chosen.open().case, target)
     request = TraceRequest(duration, output, None if host_only else port or DEFAULT_PORT)
     with watching() as watch:
         recording = record_vm(traced, request, watch)

@@ -16,9 +16,7 @@ FORMATS = ("table", "json", "xml")
 @options.output_option
 def xml(
     file: str,
-    profile: str | None,
-    rt_cpus: str | None,
-    source: str | None,
+    chosen: options.HostOptions,
     only: tuple[str, ...],
     skip: tuple[str, ...],
     show_all: bool,
@@ -43,14 +41,13 @@ def xml(
     """
     from rttune.audit.views.domain_terminal import domain_page, tuned_page
     from rttune.tuning.next_steps import Selection
-    from rttune.tuning.subject import open_subject
     from rttune.vm.domain_files import after_review, open_domain, review_file
 
     # In other commands, this extension means JUnit.
     by_extension = "xml" if (output or "").lower().endswith(".xml") else None
     target = destination(format_name or by_extension, output, FORMATS)
     given = open_domain(file)
-    subject = open_subject(options.open_host(source), profile, rt_cpus)
+    subject = chosen.open()
     review = review_file(given, subject, only, skip)
     if target.format == "xml":
         if target.path:
@@ -64,6 +61,6 @@ def xml(
 
         target.write_json(domain_document(review))
     else:
-        steps = after_review(review, given, Selection(profile, rt_cpus, source), only, skip)
+        steps = after_review(review, given, Selection(*chosen), only, skip)
         target.show(domain_page(review, show_all, steps))
     return review.before.exit_code()

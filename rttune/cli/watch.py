@@ -15,7 +15,6 @@ from rttune.errors import RttuneError
 from rttune.host.files import write_output
 from rttune.host.records import as_document
 from rttune.host.signals import handling
-from rttune.tuning.subject import open_subject
 from rttune.watch import watching
 from rttune.watch.record import EXIT_CODES, WatchRecord
 from rttune.watch.store import open_watch, store_watch
@@ -26,8 +25,7 @@ from rttune.watch.store import open_watch, store_watch
 @options.microseconds_option(
     "threshold", "Explain the delays above this, such as 50us. Default: the profile's budget."
 )
-@options.profile_option
-@options.rt_cpus_option
+@options.live_host_options
 @click.option(
     "--show",
     metavar="FILE|ID|last",
@@ -39,8 +37,7 @@ from rttune.watch.store import open_watch, store_watch
 def watch(
     duration_s: float | None,
     threshold_us: float | None,
-    profile: str | None,
-    rt_cpus: str | None,
+    chosen: options.HostOptions,
     show: str | None,
     quiet: bool,
     target: Destination,
@@ -57,14 +54,14 @@ def watch(
       rttune watch --show last
     """
     if show is not None:
-        if duration_s or threshold_us or profile or rt_cpus:
+        if duration_s or threshold_us or chosen.profile or chosen.rt_cpus:
             raise RttuneError(
                 "--show prints a record as it was made.",
                 "Leave out --duration, --threshold, --profile and --rt-cpus.",
             )
         return _conclude(open_watch(show), target)
     target.check_writable()
-    subject = open_subject(options.open_host(None), profile, rt_cpus)
+    subject = chosen.open()
     end_s, stopped = time.monotonic() + (duration_s or math.inf), threading.Event()
     if not quiet:
         click.echo("Watching. Ctrl-C ends it and shows the record.", err=True)
