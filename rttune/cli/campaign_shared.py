@@ -33,11 +33,7 @@ from rttune.tuning.subject import Subject, open_subject
 FORMATS = ("table", "json", "html")
 
 run_options = options.together(
-    click.option(
-        "--load",
-        multiple=True,
-        metavar="NAME",
-        callback=options.names,
+    options.load_option(
         help="cpu, memory, io, a stress-ng stressor, or none. Repeatable. Default: the profile's.",
     ),
     period_option,

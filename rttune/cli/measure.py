@@ -54,11 +54,7 @@ def _run_options(budget: str, load: str) -> Callable[[options.F], options.F]:
         options.live_host_options,
         options.seconds_option("duration", "How long to measure.", default="1m"),
         options.microseconds_option("budget", budget),
-        click.option(
-            "--load",
-            multiple=True,
-            metavar="NAME",
-            callback=options.names,
+        options.load_option(
             help="Load for the other CPUs: cpu, memory, io, or a stress-ng stressor. " + load,
         ),
         click.option("--label", default="", help="A name to find and compare the run by."),

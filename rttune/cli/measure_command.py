@@ -29,11 +29,7 @@ from rttune.latency.store import ReadOptions
 @options.microseconds_option("budget", "The worst latency that passes. Default: the profile's.")
 @options.microseconds_option("period", "The program's own period, if its output states none.")
 @options.sample_options
-@click.option(
-    "--load",
-    multiple=True,
-    metavar="NAME",
-    callback=options.names,
+@options.load_option(
     help="Load for the other CPUs: cpu, memory, io, a stress-ng stressor, or none. Repeatable. "
     "Default: the profile's.",
 )

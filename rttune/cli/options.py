@@ -167,6 +167,10 @@ def names(ctx: click.Context, param: click.Parameter, given: tuple[str, ...]) ->
     return tuple(dict.fromkeys(filter(None, words)))
 
 
+# With a help text, it makes --load.
+load_option = partial(click.option, "--load", multiple=True, metavar="NAME", callback=names)
+
+
 def format_option(*formats: str) -> Callable[[F], F]:
     return click.option(
         "--format",
