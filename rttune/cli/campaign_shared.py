@@ -22,7 +22,7 @@ from rttune.campaign.views.terminal import campaign_page
 from rttune.campaign.views.wording import reference_studies
 from rttune.cli import asking, options
 from rttune.cli.measure import guest_options, period_option
-from rttune.cli.output import Destination, terminal
+from rttune.cli.output import Destination, print_page
 from rttune.cli.probe_options import probe_options
 from rttune.cli.progress import watching
 from rttune.host.base import Host
@@ -64,7 +64,7 @@ def show_only(subject: Subject, planned: Campaign, page: Page, target: Destinati
 def ask_and_begin(
     planned: Campaign, guest_kernel: Path | None, page: Page, yes: bool, target: Destination
 ) -> int:
-    terminal(stderr=True).print(page, crop=False)
+    print_page(page, stderr=True)
     if yes:
         click.echo(err=True)
     else:

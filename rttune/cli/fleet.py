@@ -10,7 +10,7 @@ import click
 from rttune.audit.results import EXIT_OK
 from rttune.cli import asking, options
 from rttune.cli.consent import allow_option
-from rttune.cli.output import Destination, terminal
+from rttune.cli.output import Destination, print_page
 from rttune.errors import RttuneError
 from rttune.fleet import auditing, rollout
 from rttune.fleet.ansible import Ansible
@@ -221,7 +221,7 @@ def rollback(
     members = transport.members()
     if not dry_run:
         page = fleet_terminal.rollback_page([member.name for member in members], everything)
-        terminal(stderr=True).print(page, crop=False)
+        print_page(page, stderr=True)
         if not yes:
             asking.ask("Roll these hosts back?")
     hosts = rollout.roll_back(transport, members, everything, dry_run)
@@ -249,7 +249,7 @@ def _confirm_stages(members: Sequence[Member], order: Order, batch: int, yes: bo
     given = [*order.request.options(), *(f"--allow={cost}" for cost in sorted(order.allow))]
     heading = f"Apply to {plural(len(members), 'host')} {shlex.join(given)}".strip()
     page = fleet_terminal.stages_page(heading, [_describe(one) for one in members], batch)
-    terminal(stderr=True).print(page, crop=False)
+    print_page(page, stderr=True)
     if not yes:
         asking.ask("Apply to these hosts?")
 

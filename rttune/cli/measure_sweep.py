@@ -7,7 +7,7 @@ from click.core import ParameterSource
 from rttune.audit.results import EXIT_OK
 from rttune.cli import asking, options
 from rttune.cli.measure import force_option, guest_options, period_option
-from rttune.cli.output import Destination, destination, terminal
+from rttune.cli.output import Destination, destination, print_page
 from rttune.cli.probe_options import PROBE_OPTIONS, PROGRAM, probe_options
 from rttune.cli.progress import watching
 from rttune.errors import RttuneError
@@ -154,14 +154,14 @@ def _measure(
     request = SweepRequest(bus_cycles=not no_bus_cycles, **asked)
     if dry_run:
         plan = plan_sweep(subject, request)
-        terminal().print(plan_page(plan.sweep, plan.passed_over), crop=False)
+        print_page(plan_page(plan.sweep, plan.passed_over))
         return None
     with only_sweep():
         plan = plan_sweep(subject, request)
         if before:
             require_comparable(plan.sweep, before)
         plan.probe.refuse_if_occupied(subject.case, force)
-        terminal(stderr=True).print(plan_page(plan.sweep, plan.passed_over), crop=False)
+        print_page(plan_page(plan.sweep, plan.passed_over), stderr=True)
         asking.require_answer(yes, "start the sweep")
         if not yes:
             asking.ask("Go on?" if plan.sweep.points else "Start?")

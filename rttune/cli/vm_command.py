@@ -3,7 +3,7 @@ import os
 import click
 
 from rttune.cli import options
-from rttune.cli.output import destination, terminal
+from rttune.cli.output import destination, print_page
 
 FORMATS = ("table", "json")
 
@@ -63,5 +63,5 @@ def command(
     if target.format == "json":
         target.write_json(launch_document(tuned, subject.case))
     else:
-        terminal(stderr=True).print(changes_page(tuned, subject.case), crop=False)
+        print_page(changes_page(tuned, subject.case), stderr=True)
         target.write(f"{tuned.launch.invocation.text}\n")

@@ -1,7 +1,7 @@
 import click
 
 from rttune.cli import options
-from rttune.cli.output import terminal
+from rttune.cli.output import print_page
 from rttune.cli.vm_command import launch_options
 
 
@@ -41,5 +41,5 @@ def run(
     subject = chosen.open()
     tuned = tuned_launch(subject, words, skip, headless)
     check_start(subject, tuned, force)
-    terminal(stderr=True).print(start_page(tuned), crop=False)
+    print_page(start_page(tuned), stderr=True)
     return run_vm(subject, tuned, force, timeout_s, lambda text: click.echo(text, err=True))

@@ -1,7 +1,7 @@
 import click
 
 from rttune.cli import options
-from rttune.cli.output import terminal
+from rttune.cli.output import print_page
 
 
 @click.command()
@@ -57,5 +57,5 @@ def trace(
     request = TraceRequest(duration, output, None if host_only else port or DEFAULT_PORT)
     with watching() as watch:
         recording = record_vm(traced, request, watch)
-    terminal().print(recording_page(recording), crop=False)
+    print_page(recording_page(recording))
     return EXIT_OK if recording.complete else EXIT_INCOMPLETE

@@ -1,7 +1,7 @@
 import click
 
 from rttune.cli import options
-from rttune.cli.output import destination, terminal
+from rttune.cli.output import destination, print_page
 
 FORMATS = ("table", "json", "xml")
 
@@ -54,7 +54,7 @@ def xml(
             given.write_tuned(review, target.path)
         else:
             click.echo(review.tuned, nl=False)
-        terminal(stderr=True).print(tuned_page(review, show_all, target.path), crop=False)
+        print_page(tuned_page(review, show_all, target.path), stderr=True)
         return review.after.exit_code()
     if target.format == "json":
         from rttune.audit.views.domain_document import domain_document
