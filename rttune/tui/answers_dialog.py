@@ -15,8 +15,8 @@ from textual.widgets.option_list import Option
 
 from rttune.guide.answers import PURPOSES, Answers, ProposedAnswers, usual_terms
 from rttune.text import printable
-from rttune.tui.dialogs import Dialog
-from rttune.tui.widgets import button, cause_and_remedy, plain
+from rttune.tui.dialogs import Dialog, dialog_buttons
+from rttune.tui.widgets import cause_and_remedy, plain
 
 _PURPOSES = {
     "kvm-host": "Its KVM guest is the real-time system",
@@ -79,10 +79,7 @@ class AnswersDialog(Dialog[str]):
                 yield Label(label)
                 yield Input(value, empty, id=name, compact=True, max_length=500)
         yield Static(id="question")
-        with Horizontal(classes="buttons"):
-            yield Static("enter takes an answer, tab moves", classes="hint")
-            yield button("Save (ctrl+s)", "primary", id="agree")
-            yield button("Cancel (esc)", id="cancel")
+        yield from dialog_buttons("Save (ctrl+s)", hint="enter takes an answer, tab moves")
 
     def _purposes(self) -> list[Option]:
         return [Option(self._prompt(name), id=name) for name in _PURPOSES]

@@ -4,15 +4,15 @@ from collections.abc import Mapping, Sequence
 
 from textual import on
 from textual.app import ComposeResult
-from textual.containers import Horizontal, VerticalScroll
+from textual.containers import VerticalScroll
 from textual.events import DescendantFocus
 from textual.widgets import Button, Static
 
 from rttune.audit.results import Result
 from rttune.guide.views.terminal import cost_page
 from rttune.text import plural
-from rttune.tui.dialogs import Question
-from rttune.tui.widgets import Tick, button, plain
+from rttune.tui.dialogs import Question, dialog_buttons
+from rttune.tui.widgets import Tick, plain
 
 
 class CostsDialog(Question[frozenset[str]]):
@@ -35,10 +35,7 @@ class CostsDialog(Question[frozenset[str]]):
             yield Tick(plain(label), id=cost, compact=True)
         with VerticalScroll(id="page"):
             yield Static(id="fixes")
-        with Horizontal(classes="buttons"):
-            yield Static("tab moves, space ticks", classes="hint")
-            yield button("Write to the profile (y)", "primary", id="agree")
-            yield button("Cancel (esc)", id="cancel")
+        yield from dialog_buttons("Write to the profile (y)", hint="tab moves, space ticks")
 
     def on_descendant_focus(self, event: DescendantFocus) -> None:
         if results := self._costs.get(event.widget.id or ""):

@@ -14,6 +14,7 @@ from textual.containers import Horizontal, Vertical, VerticalScroll
 from textual.events import Key, Mount
 from textual.screen import ModalScreen
 from textual.widgets import Button, Input, OptionList, Static
+from textual.widgets.button import ButtonVariant
 from textual.widgets.option_list import Option
 
 from rttune.tui.widgets import button, plain
@@ -47,9 +48,19 @@ class Dialog(ModalScreen[T | None]):
         self.dismiss(None)
 
 
-def ok_or_cancel() -> Horizontal:
-    agree = button("OK (enter)", "primary", id="agree")
-    return Horizontal(agree, button("Cancel (esc)", id="cancel"), classes="buttons")
+def dialog_buttons(
+    agree: str | None,
+    variant: ButtonVariant = "primary",
+    hint: Text | str = "",
+    cancel: str = "Cancel (esc)",
+) -> ComposeResult:
+    """A dialog's last row, with the buttons ``#agree`` and ``#cancel`` under these labels."""
+    with Horizontal(classes="buttons"):
+        if hint:
+            yield Static(hint, classes="hint")
+        if agree:
+            yield button(agree, variant, id="agree")
+        yield button(cancel, id="cancel")
 
 
 class Question(Dialog[T]):
@@ -80,10 +91,12 @@ class PageDialog(Question[bool]):
     def compose_dialog(self) -> ComposeResult:
         with VerticalScroll(id="page"):
             yield Static(self._page)
-        with Horizontal(classes="buttons"):
-            if self._action:
-                yield button(f"{self._action} (y)", "warning", id="agree")
-            yield button("Cancel (esc)" if self._action else "Close (esc)", id="cancel")
+        yield from self.compose_buttons()
+
+    def compose_buttons(self) -> ComposeResult:
+        if self._action:
+            return dialog_buttons(f"{self._action} (y)", "warning")
+        return dialog_buttons(None, cancel="Close (esc)")
 
     @on(Button.Pressed, "#agree")
     def action_agree(self) -> None:
@@ -110,7 +123,7 @@ class LineDialog(Dialog[str]):
             yield OptionList(*rows, compact=True)
         yield Static(plain(self._hint), classes="hint")
         yield Input(self._value, compact=True)
-        yield ok_or_cancel()
+        yield from dialog_buttons("OK (enter)")
 
     @on(OptionList.OptionSelected)
     def _chosen(self, event: OptionList.OptionSelected) -> None:

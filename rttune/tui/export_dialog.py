@@ -5,7 +5,7 @@ from textual.app import ComposeResult
 from textual.widgets import Button, Input, Static
 
 from rttune.ticket.export import EXTENSIONS, Kind
-from rttune.tui.dialogs import Dialog, ok_or_cancel
+from rttune.tui.dialogs import Dialog, dialog_buttons
 from rttune.tui.widgets import Tick, plain
 
 EXPORTS: dict[Kind, tuple[str, str]] = {
@@ -37,7 +37,7 @@ class ExportDialog(Dialog[tuple[Kind, str]]):
         yield Tick(full, kind != "audit", id="full", compact=True)
         redact = "Redact the report's host names, addresses and secrets"
         yield Tick(redact, kind == "redacted", id="redact", compact=True)
-        yield ok_or_cancel()
+        yield from dialog_buttons("OK (enter)")
 
     @on(Tick.Changed)
     def _ticked(self, event: Tick.Changed) -> None:

@@ -7,12 +7,12 @@ from typing import NamedTuple
 from rich.console import Group
 from textual import on, work
 from textual.app import ComposeResult
-from textual.containers import Horizontal, VerticalScroll
+from textual.containers import VerticalScroll
 from textual.events import Mount
 from textual.widgets import Button, Checkbox, Static
 
-from rttune.tui.dialogs import Question
-from rttune.tui.widgets import Tick, button, cause_and_remedy, plain
+from rttune.tui.dialogs import Question, dialog_buttons
+from rttune.tui.widgets import Tick, cause_and_remedy, plain
 from rttune.tuning.applying import ApplyRequest
 from rttune.tuning.outcomes import Preview
 from rttune.tuning.views.plan_terminal import plan_page
@@ -44,10 +44,7 @@ class PlanDialog(Question[Approved]):
             yield Tick(plain(f"Accept the cost '{cost}': {checks}"), id=cost, compact=True)
         if self._request.mode != "runtime-only":
             yield Tick("Only until the next reboot", id="runtime-only", compact=True)
-        with Horizontal(classes="buttons"):
-            yield Static("tab moves, space ticks", classes="hint")
-            yield button("Apply (y)", "warning", id="agree", disabled=True)
-            yield button("Cancel (esc)", id="cancel")
+        yield from dialog_buttons("Apply (y)", "warning", hint="tab moves, space ticks")
 
     @on(Mount)
     @on(Checkbox.Changed)

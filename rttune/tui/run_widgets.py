@@ -12,7 +12,7 @@ from textual.widgets import Button, OptionList, Static
 
 from rttune.latency.run import Run
 from rttune.latency.views.run_sheets import Plot, Sheet, run_row
-from rttune.tui.dialogs import Dialog, ok_or_cancel
+from rttune.tui.dialogs import Dialog, dialog_buttons
 from rttune.tui.widgets import plain
 
 
@@ -67,7 +67,7 @@ class RunPicker(Dialog[Run]):
             "Newest first, with the maximum. A verdict in brackets is not representative.",
             classes="hint",
         )
-        yield ok_or_cancel()
+        yield from dialog_buttons("OK (enter)")
 
     @on(OptionList.OptionSelected)
     @on(Button.Pressed, "#agree")

@@ -14,8 +14,8 @@ from textual.widgets import Button, Checkbox, Input, Label, Select, Static
 from rttune.errors import RttuneError
 from rttune.latency.probe_output import RunObserver
 from rttune.render.page import Page
-from rttune.tui.dialogs import Dialog, Question
-from rttune.tui.widgets import Tick, button, cause_and_remedy, plain
+from rttune.tui.dialogs import Dialog, PageDialog, dialog_buttons
+from rttune.tui.widgets import Tick, cause_and_remedy, plain
 from rttune.units import parse_duration_us
 
 _ROOM_BELOW = 8  # rows for a refusal, the buttons and the border
@@ -29,22 +29,13 @@ class ProposedPlan(NamedTuple):
     begin: Begin  # just what the plan shows
 
 
-class OfferDialog(Question[bool]):
+class OfferDialog(PageDialog):
     def __init__(self, offer: ProposedPlan) -> None:
-        super().__init__(offer.question, short=False)
-        self._offer = offer
+        super().__init__(offer.question, offer.plan, "Start")
+        self._extent = plain(offer.extent, "bold")
 
-    def compose_dialog(self) -> ComposeResult:
-        with VerticalScroll(id="page"):
-            yield Static(self._offer.plan)
-        with Horizontal(classes="buttons"):
-            yield Static(plain(self._offer.extent, "bold"), classes="hint")
-            yield button("Start (y)", "warning", id="agree")
-            yield button("Back (esc)", id="cancel")
-
-    @on(Button.Pressed, "#agree")
-    def action_agree(self) -> None:
-        self.dismiss(True)
+    def compose_buttons(self) -> ComposeResult:
+        return dialog_buttons("Start (y)", "warning", self._extent, "Back (esc)")
 
 
 class FormTick(Tick):
@@ -66,7 +57,6 @@ class TermsForm(Dialog[Begin]):
         .row > Input, .row > Select { width: 1fr; }
         SelectCurrent { background: $panel; padding: 0; }
         Select:focus > SelectCurrent { background: $primary; text-style: bold underline; }
-        .keys { width: 1fr; color: $text-muted; }
         #answer { height: auto; }
     }
     """
@@ -91,10 +81,7 @@ class TermsForm(Dialog[Begin]):
         with VerticalScroll(id="fields", can_focus=False):
             yield from self.compose_fields()
         yield Static(id="answer")
-        with Horizontal(classes="buttons"):
-            yield Static("tab moves, space ticks", classes="keys")
-            yield button("Show the plan (enter)", "primary", id="agree")
-            yield button("Cancel (esc)", id="cancel")
+        yield from dialog_buttons("Show the plan (enter)", hint="tab moves, space ticks")
 
     def row(self, label: str, field: Widget, option: str) -> Horizontal:
         self._labels[field.id or ""] = label
