@@ -7,7 +7,6 @@ from textual import on
 from textual.app import ComposeResult
 from textual.binding import Binding, BindingType
 from textual.containers import Container, Horizontal, Vertical, VerticalScroll
-from textual.events import Resize
 from textual.widgets import Button, Input, OptionList, Static
 from textual.widgets.option_list import Option
 
@@ -22,8 +21,6 @@ from rttune.tuning.applying import ApplyRequest
 from rttune.tuning.fix_summary import has_automatic_fix
 from rttune.tuning.rt_kernel import CHECK as KERNEL_CHECK
 
-_SIDE_BY_SIDE_FROM = 120
-
 
 def _row(result: Result) -> Option:
     text = Text.assemble(
@@ -37,6 +34,7 @@ def _row(result: Result) -> Option:
 class AuditScreen(SearchableSection):
     SECTION = "audit"
     AUTO_FOCUS = "#checks"
+    HORIZONTAL_BREAKPOINTS = [(120, "wide")]  # noqa: RUF012
     BINDINGS: ClassVar[list[BindingType]] = [
         Binding("f", "fix_selected", "Fix", id="audit.fix"),
         Binding("a", "fix_all", "Fix all", id="audit.fix-all"),
@@ -92,9 +90,6 @@ class AuditScreen(SearchableSection):
         stale = ", so the checks below may be out of date" if self.rttune.audit else ""
         text = f"The audit failed{stale}. Press r to try again and see why."
         self.query_one("#summary", Static).update(Text(text, "bold red"))
-
-    def on_resize(self, event: Resize) -> None:
-        self.set_class(event.size.width >= _SIDE_BY_SIDE_FROM, "wide")
 
     def show_audit(self, audit: Audit) -> None:
         page = Page()

@@ -9,7 +9,6 @@ from textual import on, work
 from textual.app import ComposeResult
 from textual.binding import Binding, BindingType
 from textual.containers import Horizontal, VerticalScroll
-from textual.events import Resize
 from textual.widgets import OptionList, Static
 
 from rttune.audit.results import Audit
@@ -28,7 +27,6 @@ from rttune.watch.views import panes, terminal, wording
 
 # Painting and reading are work on the machine that is being watched.
 _REPAINT_S, _REREAD_S = 1, 5
-_WIDE_FROM, _TALL_FROM = 120, 36
 _SECOND_WATCH = (
     "Process {pid} is watching already, and this screen follows what it stores. "
     "A second watch adds its own cost to every wake-up."
@@ -38,6 +36,8 @@ _SECOND_WATCH = (
 class WatchScreen(Section):
     SECTION = "watch"
     AUTO_FOCUS = "#events"
+    HORIZONTAL_BREAKPOINTS = [(120, "wide")]  # noqa: RUF012
+    VERTICAL_BREAKPOINTS = [(36, "tall")]  # noqa: RUF012
     BINDINGS: ClassVar[list[BindingType]] = [
         Binding("r", "start", "Start", id="watch.start"),
         Binding("x", "stop", "Stop", id="watch.stop"),
@@ -105,10 +105,6 @@ class WatchScreen(Section):
     def on_screen_resume(self) -> None:
         self._paint()
         self._reread()
-
-    def on_resize(self, event: Resize) -> None:
-        self.set_class(event.size.width >= _WIDE_FROM, "wide")
-        self.set_class(event.size.height >= _TALL_FROM, "tall")
 
     def show_audit(self, audit: Audit) -> None:
         self._paint()
