@@ -16,7 +16,7 @@ from rttune.audit.views.explain import explain_page
 from rttune.audit.views.selection import STATUS_STYLES, VIEWS, by_layer, in_view, status_word
 from rttune.render.page import Page
 from rttune.tui.section import SearchableSection
-from rttune.tui.widgets import button, plain
+from rttune.tui.widgets import GroupedList, button, plain
 from rttune.tuning.applying import ApplyRequest
 from rttune.tuning.fix_summary import has_automatic_fix
 from rttune.tuning.rt_kernel import CHECK as KERNEL_CHECK
@@ -48,11 +48,7 @@ class AuditScreen(SearchableSection):
     AuditScreen {
         #summary { height: auto; padding: 0 1; }
         #panes { layout: vertical; }
-        #checks {
-            height: 1fr; max-height: 100%; padding: 0; background: transparent;
-            text-wrap: nowrap; text-overflow: ellipsis;
-            & > .option-list--option-disabled { color: $text-accent; text-style: bold; }
-        }
+        #checks { height: 1fr; max-height: 100%; padding: 0; }
         #detail { height: 1fr; padding: 0 1; }
         #text { height: 1fr; scrollbar-size: 1 1; }
         &.wide #panes { layout: horizontal; }
@@ -70,7 +66,7 @@ class AuditScreen(SearchableSection):
         yield Static("Auditing ...", id="summary")
         yield Input(placeholder="Search the checks; esc clears", id="search", compact=True)
         with Container(id="panes"):
-            yield OptionList(id="checks", classes="pane")
+            yield GroupedList(id="checks", classes="pane")
             with Vertical(id="detail", classes="pane"):
                 with VerticalScroll(id="text"):
                     yield Static(id="explanation")
@@ -103,37 +99,27 @@ class AuditScreen(SearchableSection):
 
     @property
     def selected(self) -> Result | None:
-        option, audit = self.query_one(OptionList).highlighted_option, self.rttune.audit
-        if audit is None or option is None:
+        check_id, audit = self.query_one(GroupedList).selected_id, self.rttune.audit
+        if audit is None:
             return None
-        return next((result for result in audit.results if result.check.id == option.id), None)
+        return next((result for result in audit.results if result.check.id == check_id), None)
 
     @on(Input.Changed)
     def _fill(self) -> None:
-        audit, checks = self.rttune.audit, self.query_one(OptionList)
+        audit, checks = self.rttune.audit, self.query_one(GroupedList)
         if audit is None:
             return
-        before = checks.highlighted_option.id if checks.highlighted_option else None
         shown = in_view(audit, self._view, self.query_one(Input).value, self._were_findings)
-        options = [
-            option
-            for title, results in by_layer(shown)
-            for option in (Option(Text(title), disabled=True), *map(_row, results))
-        ]
-        checks.set_options(options)
+        groups = {title: list(map(_row, results)) for title, results in by_layer(shown)}
+        checks.show(groups, checks.selected_id)
         checks.border_title = (
             f"{self._view.capitalize()}: {len(shown)} of {len(audit.results)} checks"
         )
-        ids = [option.id for option in options]
-        if shown:
-            checks.highlighted = ids.index(before) if before and before in ids else 1
         self._show_selected()
 
     @on(OptionList.OptionHighlighted)
     def _show_selected(self) -> None:
         result, audit = self.selected, self.rttune.audit
-        if self.query_one(OptionList).highlighted == 1:
-            self.query_one(OptionList).scroll_home(animate=False)
         self.query_one("#detail").border_title = plain(result.check.id if result else "No check")
         explanation = self.query_one("#explanation", Static)
         if result and audit:

@@ -46,10 +46,7 @@ class HistoryScreen(Section):
     DEFAULT_CSS = """
     HistoryScreen {
         #status { height: auto; max-height: 8; padding: 0 1; }
-        #applies {
-            height: auto; min-height: 3; max-height: 30%; padding: 0; background: transparent;
-            text-wrap: nowrap; text-overflow: ellipsis;
-        }
+        #applies { height: auto; min-height: 3; max-height: 30%; padding: 0; }
         #changes { height: 1fr; padding: 0 1; }
     }
     """

@@ -26,7 +26,7 @@ from rttune.signoff.views.checklist_wording import firmware_rows
 from rttune.signoff.views.drift_terminal import drift_page
 from rttune.tui.dialogs import LineDialog, PageDialog
 from rttune.tui.guided_section import UNREADABLE, GuidedSection
-from rttune.tui.widgets import button, plain
+from rttune.tui.widgets import GroupedList, button, plain
 
 _TICK = "tick:"
 
@@ -51,11 +51,7 @@ class SignOffScreen(GuidedSection):
     DEFAULT_CSS = """
     SignOffScreen {
         #verdict { height: auto; max-height: 3; padding: 0 1; }
-        #items {
-            height: 3fr; max-height: 100%; padding: 0; background: transparent;
-            text-wrap: nowrap; text-overflow: ellipsis;
-            & > .option-list--option-disabled { color: $text-accent; text-style: bold; }
-        }
+        #items { height: 3fr; max-height: 100%; padding: 0; }
         #detail { height: 2fr; padding: 0 1; }
     }
     """
@@ -68,7 +64,7 @@ class SignOffScreen(GuidedSection):
 
     def compose_body(self) -> ComposeResult:
         yield Static("Going through the checklist ...", id="verdict")
-        items = OptionList(id="items", classes="pane")
+        items = GroupedList(id="items", classes="pane")
         items.border_title = "Checklist"
         yield items
         with VerticalScroll(id="detail", classes="pane"):
@@ -109,7 +105,7 @@ class SignOffScreen(GuidedSection):
     def _fill(self) -> None:
         if self._read is None:
             return
-        checklist, items = self._checklist, self.query_one(OptionList)
+        checklist, items = self._checklist, self.query_one(GroupedList)
         head = Text.assemble(
             (verdict(checklist), "bold green" if checklist.go else "bold red"),
             plain(f"   {self._read.signed[:1].upper()}{self._read.signed[1:]}", "dim"),
@@ -123,30 +119,20 @@ class SignOffScreen(GuidedSection):
             ],
             "Met": [Option(item_row(item), item.id) for item in others if not item.reasons],
         }
-        options = [
-            option
-            for title, rows in groups.items()
-            for option in ([Option(Text(title), disabled=True), *rows] if rows else [])
-        ]
-        wanted = self._wanted or (items.highlighted_option and items.highlighted_option.id)
+        wanted, self._wanted = self._wanted or items.selected_id, None
         if wanted == "firmware":
             wanted = _TICK + next(iter(checklist.firmware))
-        ids = [option.id for option in options]
-        items.set_options(options)
-        items.highlighted, self._wanted = ids.index(wanted) if wanted and wanted in ids else 1, None
+        items.show(groups, wanted)
         self._show_selected()
 
     @property
     def _selected(self) -> str:
-        option = self.query_one(OptionList).highlighted_option
-        return (option and option.id) or ""
+        return self.query_one(GroupedList).selected_id
 
     @on(OptionList.OptionHighlighted)
     def _show_selected(self) -> None:
         if self._read is None or not (name := self._selected):
             return
-        if self.query_one(OptionList).highlighted == 1:
-            self.query_one(OptionList).scroll_home(animate=False)
         checklist = self._checklist
         if name.startswith(_TICK):
             page = firmware_page(

@@ -53,10 +53,7 @@ class WatchScreen(Section):
         TimelinePane { height: 1fr; min-height: 6; max-height: 18; }
         ThreadsPane { height: auto; max-height: 5; padding: 0 1; }
         #lists { height: 1fr; min-height: 4; }
-        NewsList {
-            width: 1fr; height: 100%; max-height: 100%; background: transparent;
-            text-wrap: nowrap; text-overflow: ellipsis;
-        }
+        NewsList { width: 1fr; height: 100%; max-height: 100%; }
         #lists NewsList:blur > .option-list--option-highlighted {
             background: transparent; text-style: none;
         }
