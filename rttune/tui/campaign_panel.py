@@ -199,10 +199,7 @@ class CampaignPanel(Vertical):
         pane.scroll_to(y=top if pane.scroll_y < top else 0, animate=False)
 
     def _may_act(self) -> bool:
-        app = self._rttune
-        if reason := self._session.read_only:
-            app.tell(f"Campaigns are off. {reason.cause}\n{reason.remedy}", "warning")
-        return reason is None and not app.in_dialog and app.is_free()
+        return not self._rttune.in_dialog and self._rttune.may_change("Campaigns")
 
     def action_search(self) -> None:
         if self._may_act():

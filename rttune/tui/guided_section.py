@@ -123,11 +123,9 @@ class GuidedSection(Section):
             return
         app.clear_notifications()
         if await app.push_screen_wait(PageDialog("Confirm", confirm_page(preview), "Keep it")):
-            app.tell("Confirming ...")
-            problems = await app.undisturbed("confirmation", partial(app.session.confirm, preview))
-            app.audit_again()
+            confirm = partial(app.session.confirm, preview)
+            problems = await app.carry_out("confirmation", "Confirming ...", confirm)
             if problems is not None:
-                app.clear_notifications()
                 app.tell(
                     "\n".join(problems) or "Confirmed.", "error" if problems else "information"
                 )

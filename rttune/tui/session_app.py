@@ -79,6 +79,15 @@ class SessionApp(TypeaheadApp):
 
         return await asyncio.shield(to_its_end())
 
+    async def carry_out(self, what: str, note: str, job: Callable[[], T]) -> T | None:
+        """Run it ``undisturbed`` and audit again. The note is shown until it has succeeded."""
+        self.tell(note)
+        done = await self.undisturbed(what, job)
+        self.audit_again()
+        if done is not None:
+            self.clear_notifications()
+        return done
+
     def _tell_error(self, error: BaseException) -> None:
         self.tell("\n".join(cause_and_remedy(error)), "error")
 
@@ -98,10 +107,10 @@ class SessionApp(TypeaheadApp):
     def in_dialog(self) -> bool:
         return isinstance(self.screen, ModalScreen)
 
-    def may_change(self) -> bool:
+    def may_change(self, what: str = "Fixes") -> bool:
         """Says why not, if not."""
         if reason := self.session.read_only:
-            self.tell(f"Fixes are off. {reason.cause}\n{reason.remedy}", "warning")
+            self.tell(f"{what} are off. {reason.cause}\n{reason.remedy}", "warning")
         return reason is None and self.is_free()
 
     async def go_to(self, section: str, subject: object = None) -> None:
@@ -148,11 +157,8 @@ class SessionApp(TypeaheadApp):
         )
         if approved is None:
             return
-        self.tell("Applying ...")
-        done = await self.undisturbed("apply", partial(self.session.apply, *approved))
-        self.audit_again()
+        done = await self.carry_out("apply", "Applying ...", partial(self.session.apply, *approved))
         if done is not None:
-            self.clear_notifications()
             if fix_summary.went_smoothly(done):
                 self.tell(fix_summary.summary(done))
             else:

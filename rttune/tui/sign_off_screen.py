@@ -178,12 +178,10 @@ class SignOffScreen(GuidedSection):
         hint = f"The page says {verdict(self._checklist)}. Your name:"
         if not (by := await app.push_screen_wait(LineDialog("Sign the checklist", hint))):
             return
-        app.tell("Judging afresh, and making the report ...")
-        done = await app.undisturbed("sign-off", partial(app.session.sign, ticks, by))
-        app.audit_again()
+        sign = partial(app.session.sign, ticks, by)
+        done = await app.carry_out("sign-off", "Judging afresh, and making the report ...", sign)
         if done:
             checklist, signed = done
-            app.clear_notifications()
             where = Page()
             where.paragraph(f"{verdict(checklist)}. Signed by {signed.by}.", "bold")
             where.field("To print", str(signed.page))
