@@ -45,7 +45,7 @@ def _choice(named: ProbeTarget | None, given: dict[str, Any]) -> ProbeChoice | N
     return ProbeChoice(target, **given)
 
 
-class _Program(click.Argument):
+class _ProgramArgument(click.Argument):
     """click drops the --, and a stray word must never be taken for a program to run as root."""
 
     def add_to_parser(self, parser: Any, ctx: click.Context) -> None:
@@ -95,6 +95,6 @@ probe_options = options.together(
     options.seconds_option(
         "grace", f"How long PROGRAM has to stop after SIGINT. Default: {DEFAULT_GRACE_S:g}s."
     ),
-    click.argument("argv", cls=_Program, nargs=-1, metavar=f"[{PROGRAM} [ARGUMENT...]]"),
+    click.argument("argv", cls=_ProgramArgument, nargs=-1, metavar=f"[{PROGRAM} [ARGUMENT...]]"),
     _with_probe,
 )

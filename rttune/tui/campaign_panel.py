@@ -81,7 +81,7 @@ class CampaignPanel(Vertical):
     def __init__(self, app: SessionApp) -> None:
         super().__init__()
         self._rttune, self._session = app, app.session
-        self._follower = CampaignPoller(app.session.host)
+        self._poller = CampaignPoller(app.session.host)
         self._looking = asyncio.Lock()
         self._seen: PolledCampaign | None = None
         self._unreadable: str | None = None
@@ -108,13 +108,13 @@ class CampaignPanel(Vertical):
 
     def _look_afresh(self, _: object) -> None:
         """A rollback changes a campaign's advice, and leaves its record as it is."""
-        self._follower = CampaignPoller(self._session.host)
+        self._poller = CampaignPoller(self._session.host)
 
     def _poll(self) -> None:
         if self.screen.is_current and not self._looking.locked():
             self._follow()
 
-    @work(group="following", exit_on_error=False)
+    @work(group="poll", exit_on_error=False)
     async def _follow(self) -> None:
         # Until the unit has taken over, it would look paused.
         if self._rttune.busy_with != "hand-over":
@@ -124,7 +124,7 @@ class CampaignPanel(Vertical):
         async with self._looking:
             before, realtime = self._seen, self._session.subject.case.cpus.realtime
             try:
-                seen, unreadable = await asyncio.to_thread(self._follower.look, realtime), None
+                seen, unreadable = await asyncio.to_thread(self._poller.look, realtime), None
             except RttuneError as error:
                 seen, unreadable = None, str(error)
             if seen is not before or unreadable != self._unreadable:
@@ -219,12 +219,12 @@ class CampaignPanel(Vertical):
     def _ask(self, form: TermsForm) -> None:
         def closed(approved: Begin | None) -> None:
             if approved:
-                self._hand_over(approved)
+                self._begin(approved)
 
         self.app.push_screen(form, closed)
 
-    @work(group="steering", exit_on_error=False)
-    async def _hand_over(self, approved: Begin) -> None:
+    @work(group="campaign-control", exit_on_error=False)
+    async def _begin(self, approved: Begin) -> None:
         app = self._rttune
         app.tell("Starting ...")
         say = partial(app.call_from_thread, app.tell)
@@ -232,13 +232,13 @@ class CampaignPanel(Vertical):
         await app.undisturbed("hand-over", partial(approved, watch))
         await self._look()
 
-    @work(group="steering", exit_on_error=False)
+    @work(group="campaign-control", exit_on_error=False)
     async def action_pause(self) -> None:
         if self._may_act():
             await self._rttune.attempt(partial(running.pause, require_writable(self._session.host)))
             await self._look()
 
-    @work(group="steering", exit_on_error=False)
+    @work(group="campaign-control", exit_on_error=False)
     async def action_abort(self) -> None:
         app = self._rttune
         if not self._may_act() or (status := await self._look()) is None:
@@ -266,7 +266,7 @@ class CampaignPanel(Vertical):
         if done and (done.reboot or not done.complete or any(one.reason for one in done.results)):
             app.push_screen(PageDialog("Result", rolled_back_page(done)))
 
-    @work(group="steering", exit_on_error=False)
+    @work(group="campaign-control", exit_on_error=False)
     async def action_use_profile(self) -> None:
         app = self._rttune
         path = self._seen and profile_found(self._session.host, self._seen.status)

@@ -13,10 +13,9 @@ from textual.widgets.option_list import Option
 
 from rttune.render.page import Page, as_text
 from rttune.tui.widgets import plain
-from rttune.watch.record import DelayEvent, WatchNote, WatchRecord
+from rttune.watch.record import DelayEvent, WatchRecord
 from rttune.watch.views import panes, terminal, wording
-
-News = DelayEvent | WatchNote
+from rttune.watch.watching import News
 
 
 class TimelinePane(Widget):
