@@ -1,6 +1,6 @@
 """Options that mean the same in every command."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import partial, wraps
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 
@@ -64,6 +64,21 @@ def together(*decorators: Callable[[Any], Any]) -> Callable[[F], F]:
     return decorate
 
 
+def combining(fields: Sequence[str], build: Callable[..., Any], into: str) -> Callable[[Any], Any]:
+    """The command gets one parameter, built of several. One that has no option is None."""
+
+    def decorate(command: Callable[..., Any]) -> Callable[..., Any]:
+        @wraps(command)
+        def run(**given: Any) -> Any:
+            parts = {field: given.pop(field, None) for field in fields}
+            given[into] = build(**parts)
+            return command(**given)
+
+        return run
+
+    return decorate
+
+
 def seconds_option(name: str, help: str, default: str | None = None) -> Callable[[F], F]:
     return click.option(
         f"--{name}", f"{name}_s", type=Duration(), default=default, show_default=True, help=help
@@ -98,16 +113,7 @@ class HostOptions(NamedTuple):
         return open_subject(host, self.profile, self.rt_cpus)
 
 
-def _with_chosen(command: Callable[..., Any]) -> Callable[..., Any]:
-    @wraps(command)
-    def run(
-        profile: str | None, rt_cpus: str | None, source: str | None = None, **rest: Any
-    ) -> Any:
-        return command(chosen=HostOptions(profile, rt_cpus, source), **rest)
-
-    return run
-
-
+_with_chosen = combining(HostOptions._fields, HostOptions, into="chosen")
 profile_option = click.option(
     "--profile",
     metavar="NAME|FILE",
@@ -182,14 +188,8 @@ def format_option(*formats: str) -> Callable[[F], F]:
 
 def target_options(*formats: str, to_file: bool = True) -> Callable[[F], F]:
     """--format and, if ``to_file``, -o. The command gets their Destination as ``target``."""
-
-    def with_target(command: Callable[..., Any]) -> Callable[..., Any]:
-        @wraps(command)
-        def run(format_name: str | None, output: str | None = None, **given: Any) -> Any:
-            return command(target=destination(format_name, output, formats), **given)
-
-        return run
-
+    build = partial(destination, formats=formats)
+    with_target = combining(("format_name", "output"), build, into="target")
     if to_file:
         return together(format_option(*formats), output_option, with_target)
     return together(format_option(*formats), with_target)

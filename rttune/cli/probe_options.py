@@ -1,7 +1,5 @@
 """The options that choose the probe of a campaign, a search or a sweep."""
 
-from collections.abc import Callable
-from functools import wraps
 from typing import Any, get_args
 
 import click
@@ -23,11 +21,12 @@ _OPTIONS: dict[str, tuple[str, tuple[ProbeTarget, ...]]] = {
 PROBE_OPTIONS = {"--probe", *(name for name, _ in _OPTIONS.values())}
 
 
-def _choice(named: ProbeTarget | None, given: dict[str, Any]) -> ProbeChoice | None:
-    if named is None and not given:
+def _choice(probe: ProbeTarget | None, **values: Any) -> ProbeChoice | None:
+    given = {field: value for field, value in values.items() if value not in (None, ())}
+    if probe is None and not given:
         return None
     first, fitting = _OPTIONS[next(iter(given))] if given else ("", ())
-    target, chooser = (named, f"--probe {named}") if named else (fitting[0], first)
+    target, chooser = (probe, f"--probe {probe}") if probe else (fitting[0], first)
     for field, value in given.items():
         option, fitting = _OPTIONS[field]
         # An unset variable in a script must not fall back on another peer or machine.
@@ -63,16 +62,6 @@ class _ProgramArgument(click.Argument):
         parser.parse_args = parse_strictly
 
 
-def _with_probe(command: Callable[..., Any]) -> Callable[..., Any]:
-    @wraps(command)
-    def run(probe: ProbeTarget | None, **others: Any) -> Any:
-        values = {field: others.pop(field) for field in _OPTIONS}
-        given = {field: value for field, value in values.items() if value not in (None, ())}
-        return command(probe=_choice(probe, given), **others)
-
-    return run
-
-
 # The command gets ``probe``: a ProbeChoice, or None if no option has chosen one.
 probe_options = options.together(
     click.option(
@@ -96,5 +85,5 @@ probe_options = options.together(
         "grace", f"How long PROGRAM has to stop after SIGINT. Default: {DEFAULT_GRACE_S:g}s."
     ),
     click.argument("argv", cls=_ProgramArgument, nargs=-1, metavar=f"[{PROGRAM} [ARGUMENT...]]"),
-    _with_probe,
+    options.combining(("probe", *_OPTIONS), _choice, into="probe"),
 )
