@@ -3,9 +3,9 @@
 from collections.abc import Mapping, Sequence
 from typing import ClassVar
 
-from rich.cells import cell_len, set_cell_size
 from rich.segment import Segment
 from rich.style import Style
+from rich.text import Text
 from textual.binding import Binding, BindingType
 from textual.events import Click
 from textual.geometry import Region, Size
@@ -24,11 +24,9 @@ _RIGHT_EDGES = {"end": "╮│╯", "shared": ("", "", ""), "wrapped": "┄┆�
 
 
 def _fit(text: str, width: int) -> str:
-    return (
-        set_cell_size(text, width)
-        if cell_len(text) <= width
-        else f"{set_cell_size(text, width - 1)}…"
-    )
+    cell = Text(text)
+    cell.truncate(width, overflow="ellipsis", pad=True)
+    return cell.plain
 
 
 class CoreMap(ScrollView, can_focus=True):
