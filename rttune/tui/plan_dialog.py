@@ -79,7 +79,8 @@ class PlanDialog(Question[Approved]):
         )
         # For a single check, the boot unit alone would fix nothing.
         makes_it_last = preview.persistence and not request.only
-        if preview.plan.steps or preview.plan.needs_reboot or preview.plan.afresh or makes_it_last:
+        acts_now = preview.plan.steps or preview.plan.starts_watch or preview.plan.afresh
+        if acts_now or preview.plan.needs_reboot or makes_it_last:
             self.approved = Approved(request, costs, preview)
             self.query_one("#agree", Button).disabled = False
 

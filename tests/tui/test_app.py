@@ -49,6 +49,22 @@ async def test_a_check_is_fixed_turns_green_and_is_rolled_back_by_keys(host):
 
 
 @asynchronous
+async def test_a_watch_service_that_has_stopped_is_started_again(host, tmp_path):
+    path = tmp_path / "cell.toml"
+    path.write_text('extends = "bare-metal"\n[checks."workload.watch"]\nenabled = true')
+    assert apply(host, "--only", "workload.watch", profile=str(path)).exit_code == 0
+    host.running_units.remove(observations.WATCH_UNIT)
+    async with opened(host) as pilot:
+        await select(pilot, "workload.watch")
+        await pilot.press("f")
+        await until(pilot, f"{observations.WATCH_UNIT}: start")
+        assert not pilot.app.screen.query_one("#agree").disabled
+        await pilot.press("y")
+        await until(pilot, "PASS    workload.watch")
+    assert observations.WATCH_UNIT in host.running_units
+
+
+@asynchronous
 async def test_everything_is_fixed_and_rolled_back_by_mouse(host):
     stock = host.state()
     async with opened(host, (160, 48)) as pilot:
