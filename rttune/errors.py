@@ -1,6 +1,7 @@
 """The one error that users see."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import AbstractContextManager, contextmanager
 
 
 class RttuneError(Exception):
@@ -10,6 +11,21 @@ class RttuneError(Exception):
         super().__init__(f"{cause} {remedy}".strip())
         self.cause = cause
         self.remedy = remedy
+
+
+def cause_of(error: Exception) -> str:
+    """Its text, but without the number that an OSError puts in front."""
+    return (isinstance(error, OSError) and error.strerror) or str(error)
+
+
+@contextmanager
+def as_user_error(kind: type[Exception], failure: str = "", remedy: str = "") -> Iterator[None]:
+    """An error of this kind in the block stops the command with "FAILURE: its cause. REMEDY"."""
+    try:
+        yield
+    except kind as error:
+        cause = f"{failure}: {cause_of(error)}" if failure else cause_of(error)
+        raise RttuneError(f"{cause}.", remedy) from None
 
 
 def did_you_mean(typed: str, valid: Iterable[str], otherwise: str = "") -> str:
@@ -25,5 +41,5 @@ def did_you_mean(typed: str, valid: Iterable[str], otherwise: str = "") -> str:
     return otherwise or f"Choose from: {', '.join(words)}."
 
 
-def unreadable_file(name: object, error: OSError) -> RttuneError:
-    return RttuneError(f"Cannot read {name}: {error.strerror}.", "Name a file that you can read.")
+def reading_file(name: object) -> AbstractContextManager[None]:
+    return as_user_error(OSError, f"Cannot read {name}", "Name a file that you can read.")

@@ -5,7 +5,7 @@ from contextlib import suppress
 from typing import NamedTuple
 
 from rttune.audit.profile import Profile
-from rttune.errors import RttuneError, did_you_mean
+from rttune.errors import RttuneError, as_user_error, did_you_mean
 from rttune.facts import isolation, load_balancing, partition, topology
 from rttune.facts.base import Facts, if_known
 from rttune.facts.cpuset import CpuSet, parse_typed_list
@@ -118,10 +118,8 @@ _HOST_SOURCES: tuple[tuple[str, Callable[[Facts], CpuSet]], ...] = (
 def _given(facts: Facts, text: str, origin: str) -> CpuSet:
     online = topology.online(facts)
     remedy = f"The online CPUs are {online}."
-    try:
+    with as_user_error(ValueError, origin, remedy):
         cpus = parse_typed_list(text, max(topology.present(facts)))
-    except ValueError as error:
-        raise RttuneError(f"{origin}: {error}.", remedy) from None
     if not cpus:
         raise RttuneError(f"{origin} names no CPU.", remedy)
     if missing := cpus - topology.present(facts):

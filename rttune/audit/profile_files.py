@@ -6,7 +6,7 @@ from pathlib import Path
 from rttune.audit.catalogue import Catalogue
 from rttune.audit.profile import DEFAULT_PROFILE as DEFAULT_PROFILE
 from rttune.audit.profile import Profile, Settings, build_profile
-from rttune.errors import RttuneError, did_you_mean
+from rttune.errors import RttuneError, as_user_error, did_you_mean
 from rttune.toml import MAX_FILE_BYTES, SHIPPED, parse_toml, read_shipped
 
 SHIPPED_PROFILES = ("kvm-host", "kvm-host-max", "rt-guest", "bare-metal", "mixed-criticality")
@@ -76,12 +76,10 @@ def merge_settings(base: Settings, own: Settings) -> Settings:
 def _locate(name: str, folder: Path) -> Path:
     if name.strip().lower() in SHIPPED_PROFILES:
         return _SHIPPED_FOLDER / f"{name.strip().lower()}.toml"
-    try:
+    with as_user_error(OSError, f"Cannot read {name}", "Check the path."):
         for path in (folder / name, folder / f"{name}.toml"):
             if path.exists() and not path.is_dir():
                 return path
-    except OSError as error:
-        raise RttuneError(f"Cannot read {name}: {error.strerror}.", "Check the path.") from None
     if "/" in name or name.endswith(".toml"):
         raise RttuneError(
             f"There is no profile file {folder / name}.", "'rttune profile init' writes one."
@@ -92,11 +90,8 @@ def _locate(name: str, folder: Path) -> Path:
 def _read(path: Path, catalogue: Catalogue) -> Settings:
     if path.parent == _SHIPPED_FOLDER:
         return read_shipped(f"profiles/{path.name}")
-    try:
-        with path.open("rb") as file:
-            settings = parse_toml(file.read(MAX_FILE_BYTES + 1), str(path))
-    except OSError as error:
-        raise RttuneError(f"Cannot read {path}: {error.strerror}.", "Check its mode.") from None
+    with as_user_error(OSError, f"Cannot read {path}", "Check its mode."), path.open("rb") as file:
+        settings = parse_toml(file.read(MAX_FILE_BYTES + 1), str(path))
     if not settings:
         # A failed copy must not pass for the default profile.
         raise RttuneError(

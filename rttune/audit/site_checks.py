@@ -7,19 +7,17 @@ from rttune.audit.catalogue import (
     catalogue_with,
     shipped_checks,
 )
-from rttune.errors import RttuneError
+from rttune.errors import RttuneError, as_user_error
 from rttune.host.base import Host, NoEvidence
 from rttune.toml import parse_toml
 
 
 def read_site_checks(host: Host) -> SiteChecks:
     """The validated entries that the audited machine keeps in /etc/rttune/checks."""
-    try:
+    with as_user_error(NoEvidence, remedy="Make the site checks readable, or run as root."):
         names = [name for name in host.peek_dir(SITE_CHECKS) if name.lower().endswith(".toml")]
         paths = [f"{SITE_CHECKS}/{name}" for name in names]
         files = {path: host.read_bytes(path) or b"" for path in paths}
-    except NoEvidence as error:
-        raise RttuneError(f"{error}.", "Make the site checks readable, or run as root.") from None
     entries: SiteChecks = {}
     for path, content in files.items():
         from rttune.audit.schemas import validate_site_checks

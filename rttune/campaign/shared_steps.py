@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from rttune.campaign import applies, conditions, store
 from rttune.campaign.model import Campaign
-from rttune.errors import RttuneError
+from rttune.errors import RttuneError, as_user_error
 from rttune.facts import machine
 from rttune.facts.base import Facts
 from rttune.facts.tasks import read_task
@@ -105,12 +105,10 @@ class SharedSteps:
             resume_unit.arm(self.host)
             self.pause_if_asked()
             announce()
-            try:
+            with as_user_error(
+                OSError, remedy="Reboot by hand: the campaign then resumes by itself."
+            ):
                 systemctl(self.host, "reboot")
-            except OSError as error:
-                raise RttuneError(
-                    f"{error.strerror}.", "Reboot by hand: the campaign then resumes by itself."
-                ) from None
         raise MustWait
 
     @contextmanager

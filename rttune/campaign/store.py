@@ -5,12 +5,12 @@ import json
 import time
 import zlib
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import AbstractContextManager, ExitStack, contextmanager
 from typing import Literal, get_args
 
 from rttune.campaign.model import Campaign, CampaignStatus
 from rttune.campaign.records import campaign_from, record_of
-from rttune.errors import RttuneError
+from rttune.errors import RttuneError, as_user_error
 from rttune.facts import machine
 from rttune.facts.base import Facts
 from rttune.host.base import Host, NoEvidence
@@ -59,10 +59,8 @@ def _checksum(record: object) -> str:
 
 
 def _read(host: Host, path: str) -> Campaign:
-    try:
+    with as_user_error(NoEvidence, f"Cannot use {path}", _FORMAT.remedy):
         stored = _FORMAT.parse(host.read_bytes(path) or b"", path)
-    except NoEvidence as error:
-        raise RttuneError(f"Cannot use {path}: {error}.", _FORMAT.remedy) from None
     with _FORMAT.unpacking(path):
         record = stored["campaign"]
         if stored["checksum"] != _checksum(record):
@@ -85,15 +83,9 @@ def require(host: Host, campaign_id: int | None = None) -> Campaign:
     raise RttuneError("There is no campaign on this machine.", "'rttune campaign start' makes one.")
 
 
-@contextmanager
-def _writing() -> Iterator[None]:
-    try:
-        yield
-    except OSError as error:
-        raise RttuneError(
-            f"Cannot write to {campaigns_folder()}: {error.strerror}.",
-            "Make room there, then try again.",
-        ) from None
+def _writing() -> AbstractContextManager[None]:
+    remedy = "Make room there, then try again."
+    return as_user_error(OSError, f"Cannot write to {campaigns_folder()}", remedy)
 
 
 def _make_folder(host: WritableHost, path: str) -> None:

@@ -11,7 +11,7 @@ from urllib.parse import quote, unquote
 
 from rttune.audit.catalogue import shipped_checks
 from rttune.audit.profile_files import load_profile
-from rttune.errors import RttuneError
+from rttune.errors import RttuneError, as_user_error
 from rttune.fleet.groups import HostAudit, audited, not_audited
 from rttune.fleet.scripts import read_reply, snapshot_script
 from rttune.fleet.transport import Member, Reply, Transport
@@ -92,21 +92,15 @@ def _file_name(host: str) -> str:
 
 
 def _make_folder(folder: str) -> None:
-    try:
+    with as_user_error(OSError, f"Cannot create {folder}", "Choose another folder."):
         os.makedirs(folder, 0o700, exist_ok=True)
-    except OSError as error:
-        raise RttuneError(
-            f"Cannot create {folder}: {error.strerror}.", "Choose another folder."
-        ) from None
 
 
 def _snapshots(folder: str) -> list[tuple[str, str]]:
     """The name and the path of each archive and each unpacked dump."""
     remedy = "Give a folder with one snapshot for each host."
-    try:
+    with as_user_error(OSError, f"Cannot list {folder}", remedy):
         entries = sorted(name for name in os.listdir(folder) if not name.startswith("."))
-    except OSError as error:
-        raise RttuneError(f"Cannot list {folder}: {error.strerror}.", remedy) from None
     paths = {entry: os.path.join(folder, entry) for entry in entries}
     if os.path.isdir(paths.get("proc", "")):
         raise RttuneError(f"{folder} is the dump of one machine.", "Use 'rttune audit --from'.")

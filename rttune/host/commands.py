@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from functools import cache
 from typing import Any, NamedTuple
 
-from rttune.errors import RttuneError
+from rttune.errors import RttuneError, cause_of
 
 SYSTEM_PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
 
@@ -64,7 +64,7 @@ def _finish(
     except TimeoutExpired:
         return 124, b"", f"no answer within {timeout_s:g} s".encode()
     except OSError as error:
-        return 126, b"", (error.strerror or str(error)).encode()
+        return 126, b"", cause_of(error).encode()
     return process.returncode, stdout, stderr
 
 

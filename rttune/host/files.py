@@ -5,7 +5,7 @@ import stat
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 
-from rttune.errors import RttuneError
+from rttune.errors import RttuneError, as_user_error
 from rttune.host import output_guard
 
 _ACL = "system.posix_acl_access"
@@ -65,7 +65,7 @@ def write_output(path: str, content: bytes, mode: int = 0o644) -> None:
     """Write a file that the user asked for. One that is replaced lets in nobody new."""
     output_guard.check(path)
     refuse_link(path)
-    try:
+    with as_user_error(OSError, f"Cannot write {path}", "Choose another path."):
         if not os.path.lexists(path):
             replace_file(path, content, mode)
         elif stat.S_ISREG((old := os.lstat(path)).st_mode):
@@ -73,10 +73,6 @@ def write_output(path: str, content: bytes, mode: int = 0o644) -> None:
         else:
             with open(os.open(path, os.O_WRONLY | os.O_NOFOLLOW), "wb") as stream:
                 stream.write(content)
-    except OSError as error:
-        raise RttuneError(
-            f"Cannot write {path}: {error.strerror}.", "Choose another path."
-        ) from None
 
 
 def _keep_access(new: int, path: str, old: os.stat_result, mode: int) -> None:

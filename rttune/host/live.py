@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from typing import TypeVar
 
+from rttune.errors import cause_of
 from rttune.host import observations
 from rttune.host.background import Background
 from rttune.host.base import Host, Unreadable
@@ -44,7 +45,7 @@ class LiveHost(Host):
         except OSError as error:
             if error.errno in absent:
                 return None
-            raise Unreadable(path, error.strerror or str(error)) from None
+            raise Unreadable(path, cause_of(error)) from None
 
     def read_bytes(self, path: str) -> bytes | None:
         return self._unless_absent(_read_all, path)

@@ -7,7 +7,7 @@ import sys
 from collections import deque
 from typing import IO, Any
 
-from rttune.errors import RttuneError
+from rttune.errors import RttuneError, as_user_error
 from rttune.host.archive import MAX_BYTES, read_archive
 from rttune.host.base import Unreadable
 from rttune.host.dump import REPORT_FORMAT, REPORT_INDEX, REPORT_SNAPSHOT, DumpHost, Node, Tree
@@ -48,18 +48,17 @@ class DirectoryTree(Tree):
 def open_dump(source: str) -> DumpHost:
     label = "standard input" if source == "-" else source
     tree: Tree
-    try:
+    with as_user_error(
+        OSError,
+        f"Cannot open {label}",
+        "Give the path of a snapshot, a sosreport or a directory that holds proc/ and sys/.",
+    ):
         if os.path.isdir(source):
             tree = DirectoryTree(source)
         else:
             piped = source == "-"
             with open(sys.stdin.fileno() if piped else source, "rb", closefd=not piped) as file:
                 tree = read_archive(_seekable(file, label), label)
-    except OSError as error:
-        raise RttuneError(
-            f"Cannot open {label}: {error.strerror}.",
-            "Give the path of a snapshot, a sosreport or a directory that holds proc/ and sys/.",
-        ) from None
     try:
         root = _find_root(tree, label)
         if _is_report(tree, root):

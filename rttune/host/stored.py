@@ -9,7 +9,7 @@ from contextlib import contextmanager
 from functools import cache
 from typing import Any, NamedTuple, TypeVar
 
-from rttune.errors import RttuneError, unreadable_file
+from rttune.errors import RttuneError, reading_file
 
 T = TypeVar("T")
 
@@ -26,11 +26,8 @@ class StoredFormat(NamedTuple):
     wrong_file_remedy: str = ""  # where it is the user who names the file
 
     def read(self, path: str) -> dict[str, Any]:
-        try:
-            with open(path, "rb") as file:
-                return self.parse(file.read(self.max_bytes + 1), path)
-        except OSError as error:
-            raise unreadable_file(path, error) from None
+        with reading_file(path), open(path, "rb") as file:
+            return self.parse(file.read(self.max_bytes + 1), path)
 
     def parse(self, content: bytes | str, origin: str) -> dict[str, Any]:
         """The document. Bytes may be UTF-8 or UTF-16, with a byte order mark or without."""

@@ -7,7 +7,7 @@ from typing import IO, NamedTuple
 
 import webencodings
 
-from rttune.errors import RttuneError
+from rttune.errors import RttuneError, as_user_error
 from rttune.text import SAVE_AS_UTF8, refuse_unmarked_utf16
 
 LINE_LIMIT = 1 << 20
@@ -78,11 +78,9 @@ def with_whole_figures(blocks: Iterator[Block], name: str) -> Iterator[Block]:
 def _read(stream: IO[bytes], name: str) -> bytes:
     """A full chunk unless the stream ends: a pipe may hand over a byte at a time."""
     chunk = bytearray()
-    try:
+    with as_user_error(OSError, f"Cannot read {name}"):
         while len(chunk) < _CHUNK_BYTES and (part := stream.read(_CHUNK_BYTES - len(chunk))):
             chunk += part
-    except OSError as error:
-        raise RttuneError(f"Cannot read {name}: {error.strerror or error}.") from error
     return bytes(chunk)
 
 

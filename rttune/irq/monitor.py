@@ -5,7 +5,7 @@ from collections.abc import Callable
 
 from rttune.audit.irq_affinity import is_listed
 from rttune.audit.rule import Case
-from rttune.errors import RttuneError
+from rttune.errors import RttuneError, as_user_error
 from rttune.facts.interrupts import INTERRUPTS, InterruptRow, Interrupts, InterruptsParser, increase
 from rttune.facts.irqs import Irq, read_irqs
 from rttune.host.base import NoEvidence
@@ -64,10 +64,8 @@ class IrqMonitor:
             if host.live
             else "Take a dump that holds it with 'rttune snapshot -o FILE'."
         )
-        try:
+        with as_user_error(NoEvidence, remedy=remedy):
             table = self._parser.read(host)
-        except NoEvidence as error:
-            raise RttuneError(f"{error}.", remedy) from None
         if table is None:
             raise RttuneError(f"{INTERRUPTS} does not exist.", remedy)
         return table

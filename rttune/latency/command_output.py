@@ -6,7 +6,7 @@ import shutil
 from contextlib import suppress
 from datetime import datetime, timezone
 
-from rttune.errors import RttuneError
+from rttune.errors import RttuneError, as_user_error
 from rttune.host.invocation import own_command
 from rttune.latency.readers import read_log
 from rttune.latency.run import Measurement
@@ -30,16 +30,15 @@ class CommandOutput:
         self._reading, folder = reading, result_folders("outputs")[0]
         stem = folder / new_id(datetime.now(timezone.utc))
         self.path, self.errors_path = f"{stem}.out", f"{stem}.err"
-        try:
+        with as_user_error(
+            OSError,
+            f"Cannot save the program's output in {folder}",
+            "Set RTTUNE_STATE_DIR to a folder that you can write to.",
+        ):
             make_folder(folder)
             for path in (self.path, self.errors_path):
                 os.close(os.open(path, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600))
             free_bytes = shutil.disk_usage(folder).free
-        except OSError as error:
-            raise RttuneError(
-                f"Cannot save the program's output in {folder}: {error.strerror}.",
-                "Set RTTUNE_STATE_DIR to a folder that you can write to.",
-            ) from None
         self.limit_bytes = min(BASE_LIMIT_BYTES + int(BYTES_PER_S * duration_s), free_bytes // 2)
 
     @property

@@ -18,7 +18,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from rttune.errors import RttuneError
+from rttune.errors import as_user_error
 from rttune.facts.base import Facts
 from rttune.facts.cpuset import CpuSet
 from rttune.facts.tracing import TRACEFS
@@ -117,13 +117,12 @@ def steered(
     undo = (f"echo {shlex.quote(value)} >{name}" for name, value in _in_order(before))
     with run_afterwards("; ".join(undo), cpus=housekeeping, cwd=folder) as in_use:
         for name, value in _in_order(wanted):
-            try:
+            with as_user_error(
+                OSError,
+                f"Cannot write {value} to {TRACEFS}/{name}",
+                "It takes a writable tracefs, and no other user of the hwlat tracer.",
+            ):
                 (folder / name).write_text(f"{value}\n")
-            except OSError as error:
-                raise RttuneError(
-                    f"Cannot write {value} to {TRACEFS}/{name}: {error.strerror}.",
-                    "It takes a writable tracefs, and no other user of the hwlat tracer.",
-                ) from None
         yield (in_use,)
 
 

@@ -10,7 +10,7 @@ from functools import partial
 from rttune.audit.link_peer import check_peer
 from rttune.audit.profile import Profile
 from rttune.audit.rule import Case
-from rttune.errors import RttuneError
+from rttune.errors import RttuneError, as_user_error
 from rttune.facts.cpuset import CpuSet
 from rttune.latency import link_script, loads, targets
 from rttune.latency.claims import not_seen_on
@@ -58,10 +58,8 @@ def checked_peer(named: str | None) -> str:
     remedy = "Pass --peer ADDRESS, or set link.peer in the profile."
     if not named:
         raise RttuneError("No peer is named, and rttune never looks for one.", remedy)
-    try:
+    with as_user_error(ValueError, remedy=remedy):
         return check_peer(named)
-    except ValueError as error:
-        raise RttuneError(f"{error}.", remedy) from None
 
 
 def _start(

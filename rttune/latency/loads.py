@@ -8,7 +8,7 @@ import tempfile
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 
-from rttune.errors import RttuneError, did_you_mean
+from rttune.errors import RttuneError, as_user_error, did_you_mean
 from rttune.facts.cpuset import CpuSet
 from rttune.host import children, commands
 from rttune.host.cleanup import run_afterwards
@@ -70,13 +70,10 @@ def guest_options(names: Sequence[str], duration_s: float) -> str:
 def scratch_folder(cpus: CpuSet) -> Iterator[tuple[str, int]]:
     """A folder and a descriptor. The folder goes on leaving, or once nobody holds that."""
     parent = DISK_FOLDER if os.access(DISK_FOLDER, os.W_OK) else None
-    try:
+    with as_user_error(
+        OSError, "Cannot make a folder for the load", f"Make room in {DISK_FOLDER}."
+    ):
         folder = tempfile.mkdtemp(prefix="rttune-load-", dir=parent)
-    except OSError as error:
-        raise RttuneError(
-            f"Cannot make a folder for the load: {error.strerror}.",
-            f"Make room in {DISK_FOLDER}.",
-        ) from None
     with run_afterwards('rm -rf -- "$1"', [folder], cpus) as in_use:
         yield folder, in_use
 

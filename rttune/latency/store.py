@@ -12,7 +12,7 @@ from datetime import datetime, timezone
 from pathlib import Path
 from typing import IO, TYPE_CHECKING, Any, NamedTuple
 
-from rttune.errors import RttuneError, did_you_mean, unreadable_file
+from rttune.errors import RttuneError, as_user_error, did_you_mean, reading_file
 from rttune.host.base import Host
 from rttune.host.files import replace_file, sync_directory
 from rttune.host.state import run_directories
@@ -58,14 +58,13 @@ def store_run(run: Run) -> Run:
 @contextmanager
 def storing(noun: str, folder: Path) -> Iterator[Path]:
     """Around the writing of a result into ``folder``, which is made first."""
-    try:
+    with as_user_error(
+        OSError,
+        f"Cannot store the {noun} in {folder}",
+        "Make room there, or set RTTUNE_STATE_DIR to a folder that you can write to.",
+    ):
         make_folder(folder)
         yield folder
-    except OSError as error:
-        raise RttuneError(
-            f"Cannot store the {noun} in {folder}: {error.strerror}.",
-            "Make room there, or set RTTUNE_STATE_DIR to a folder that you can write to.",
-        ) from None
 
 
 def write_document(path: Path, document: object) -> None:
@@ -169,7 +168,7 @@ def _read_stream(stream: IO[bytes], origin: str, reading: ReadOptions) -> Run | 
 
 
 def _read(name: str, reading: ReadOptions) -> Run | Measurement:
-    try:
+    with reading_file(name):
         if name == "-":
             if sys.stdin is None or sys.stdin.isatty():
                 raise RttuneError("Nothing is piped in.", "Pipe a log into rttune, or name a file.")
@@ -184,8 +183,6 @@ def _read(name: str, reading: ReadOptions) -> Run | Measurement:
             with suppress(RttuneError):
                 return _find_stored(name)
             raise
-    except OSError as error:
-        raise unreadable_file(name, error) from None
 
 
 def _profile(name: str | None, host: Host | None) -> tuple["Profile", str]:

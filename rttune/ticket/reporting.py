@@ -6,6 +6,7 @@ import re
 import shutil
 import tempfile
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import AbstractContextManager
 from datetime import datetime, timezone
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -13,7 +14,7 @@ from rttune.audit.profile import Profile
 from rttune.audit.report_terms import ReportTerms, terms_of
 from rttune.audit.results import Audit
 from rttune.audit.views.document import audit_document
-from rttune.errors import RttuneError
+from rttune.errors import RttuneError, as_user_error
 from rttune.host.base import Host
 from rttune.host.dump import REPORT_INDEX, REPORT_SNAPSHOT, DumpHost
 from rttune.host.files import replace_file, sync_directory
@@ -184,7 +185,7 @@ def _files(
 def check_folder(folder: str) -> None:
     """Refuse a place that a report cannot go to, before the work of making one."""
     path = os.path.abspath(folder)
-    try:
+    with _writing(folder):
         if os.path.islink(path) or os.path.isfile(path):
             raise RttuneError(f"{folder} exists and is not a folder.", "Name a new folder.")
         if os.path.exists(path) and os.listdir(path):
@@ -192,8 +193,6 @@ def check_folder(folder: str) -> None:
                 f"{folder} is not empty, and a report never overwrites anything.",
                 "Name a new folder.",
             )
-    except OSError as error:
-        raise _cannot_write(folder, error) from None
     if path == os.path.realpath(".") or os.path.ismount(path):
         raise RttuneError(
             f"A report takes the place of its folder, and {folder} is in use.",
@@ -205,7 +204,7 @@ def write_report(report: Report, folder: str) -> None:
     """The folder appears whole or not at all, and only its owner can enter it."""
     check_folder(folder)
     path = os.path.abspath(folder)
-    try:
+    with _writing(folder):
         draft = tempfile.mkdtemp(prefix=".rttune-report-", dir=os.path.dirname(path))
         try:
             os.mkdir(f"{draft}/runs", 0o700)
@@ -217,9 +216,7 @@ def write_report(report: Report, folder: str) -> None:
             shutil.rmtree(draft, ignore_errors=True)
             raise
         sync_directory(os.path.dirname(path))
-    except OSError as error:
-        raise _cannot_write(folder, error) from None
 
 
-def _cannot_write(folder: str, error: OSError) -> RttuneError:
-    return RttuneError(f"Cannot write {folder}: {error.strerror}.", "Choose another path.")
+def _writing(folder: str) -> AbstractContextManager[None]:
+    return as_user_error(OSError, f"Cannot write {folder}", "Choose another path.")

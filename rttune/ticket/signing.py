@@ -4,7 +4,7 @@ import itertools
 import os
 import re
 
-from rttune.errors import RttuneError
+from rttune.errors import RttuneError, as_user_error
 from rttune.host.files import write_output
 from rttune.latency.kinds import run_kind
 from rttune.latency.run import Run
@@ -44,12 +44,10 @@ def sign(subject: Subject, checklist: Checklist) -> SignOff:
     """A no-go is kept as well, and says so. The record comes last, so it names nothing missing."""
     refuse_to_sign(subject, checklist.by)
     folder = result_folders(FOLDER)[0]
-    try:
+    with as_user_error(
+        OSError, f"Cannot make {folder}", "Make it writable, or set RTTUNE_STATE_DIR."
+    ):
         make_folder(folder)
-    except OSError as error:
-        raise RttuneError(
-            f"Cannot make {folder}: {error.strerror}.", "Make it writable, or set RTTUNE_STATE_DIR."
-        ) from None
     stamp = re.sub("[-:]", "", checklist.time[:19]).replace("T", "-")
     names = itertools.chain([stamp], (f"{stamp}-{number}" for number in itertools.count(2)))
     name = next(name for name in names if not os.path.lexists(folder / name))

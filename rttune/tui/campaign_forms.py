@@ -16,7 +16,7 @@ from rttune.campaign.model import Campaign
 from rttune.campaign.views import live
 from rttune.campaign.views.search_terminal import search_plan_page
 from rttune.campaign.views.terminal import campaign_plan_page
-from rttune.errors import RttuneError
+from rttune.errors import RttuneError, as_user_error
 from rttune.host.base import Host
 from rttune.latency.probe_choice import ProbeChoice, ProbeTarget
 from rttune.latency.probe_output import RunObserver
@@ -85,10 +85,8 @@ class StartForm(TermsForm):
         )
         if target == "ssh" and not ssh:
             raise RttuneError("This probe needs a guest to log in to.", "Give USER@HOST.")
-        try:
+        with as_user_error(ValueError, "Program", "Quote it as for a shell."):
             argv = tuple(shlex.split(program))
-        except ValueError as error:
-            raise RttuneError(f"Program: {error}.", "Quote it as for a shell.") from None
         if target == "command" and not argv:
             raise RttuneError("This probe needs a program.", "Give it with its arguments.")
         return ProbeChoice(target, ssh, peer, argv)

@@ -6,7 +6,7 @@ from rttune.audit.changes import Stage
 from rttune.audit.rule import Case
 from rttune.audit.runner import run_audit
 from rttune.audit.vfio_safety import doubt_at_boot
-from rttune.errors import RttuneError
+from rttune.errors import RttuneError, as_user_error
 from rttune.facts import kernel, machine
 from rttune.facts.base import Facts
 from rttune.host.state import state_directory
@@ -30,24 +30,22 @@ def apply_at_boot(host: WritableHost) -> list[Outcome]:
     if kernel.booted_with(facts, OFF_SWITCH):
         return []
     boot_id = (machine.boot_id(facts) or "").encode()
-    with journal.locked(host):
+    remedy = "Make room there, then run 'systemctl restart rttune'."
+    with (
+        journal.locked(host),
+        as_user_error(OSError, f"Cannot write to {state_directory()}", remedy),
+    ):
+        _refuse_after_trouble(host)
+        # A trial boot that dies here says nothing against the profile in the default one.
+        if not booted_label(facts):
+            host.put_file(unfinished_mark(), boot_id, Ownership(0o644))
         try:
-            _refuse_after_trouble(host)
-            # A trial boot that dies here says nothing against the profile in the default one.
-            if not booted_label(facts):
-                host.put_file(unfinished_mark(), boot_id, Ownership(0o644))
-            try:
-                outcomes = _apply(host, facts)
-            except RttuneError:
-                host.remove(unfinished_mark())
-                raise
-            host.put_file(finished_mark(), boot_id, Ownership(0o644))
+            outcomes = _apply(host, facts)
+        except RttuneError:
             host.remove(unfinished_mark())
-        except OSError as error:
-            raise RttuneError(
-                f"Cannot write to {state_directory()}: {error.strerror}.",
-                "Make room there, then run 'systemctl restart rttune'.",
-            ) from None
+            raise
+        host.put_file(finished_mark(), boot_id, Ownership(0o644))
+        host.remove(unfinished_mark())
     return outcomes
 
 

@@ -3,7 +3,7 @@
 import fcntl
 import os
 
-from rttune.errors import RttuneError
+from rttune.errors import RttuneError, as_user_error
 from rttune.facts.topology import numbered
 from rttune.host.base import Host, NoEvidence
 from rttune.host.live import LiveHost
@@ -20,11 +20,9 @@ def state_path(campaign_id: int) -> str:
 
 
 def campaign_ids(host: Host) -> list[int]:
-    try:
+    with as_user_error(NoEvidence, remedy="Run as root."):
         numbers = numbered(host.listdir(campaigns_folder()), "")
         return [number for number in numbers if host.exists(state_path(number))]
-    except NoEvidence as error:
-        raise RttuneError(f"{error}.", "Run as root.") from None
 
 
 def has_campaign(host: Host) -> bool:

@@ -9,7 +9,7 @@ from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass, field, replace
 from typing import Literal
 
-from rttune.errors import RttuneError
+from rttune.errors import RttuneError, as_user_error
 from rttune.facts import machine
 from rttune.facts.base import Facts
 from rttune.facts.topology import numbered
@@ -120,10 +120,8 @@ def _backups(transactions: Iterable[Transaction]) -> set[str]:
 
 def read_journal(host: Host) -> list[Transaction]:
     """Oldest first. Whatever is damaged or missing is named in its transaction's ``damage``."""
-    try:
+    with as_user_error(NoEvidence, remedy="Run as root."):
         files = {number: _read_file(host, number) for number in transaction_ids(host)}
-    except NoEvidence as error:
-        raise RttuneError(f"{error}.", "Run as root.") from None
     for path in {*_parsed} - {*map(journal_path, files)}:
         _parsed.pop(path, None)
     for number in _missing_ids(files):

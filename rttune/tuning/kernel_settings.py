@@ -5,6 +5,7 @@ import re
 
 from rttune.audit.changes import Syntax
 from rttune.audit.knobs import setting_name
+from rttune.errors import cause_of
 from rttune.facts import topology
 from rttune.facts.attributes import same_value, selected
 from rttune.facts.base import Facts
@@ -19,7 +20,7 @@ from rttune.host.virsh import virsh
 from rttune.host.writable import WritableHost
 from rttune.lazy_dataclass import lazy_dataclass
 from rttune.tuning.partition_threads import move_kernel_thread
-from rttune.tuning.settings import Gone, Setting, cause_of
+from rttune.tuning.settings import Gone, Setting
 
 _KERNEL_FILE = re.compile(r"/(proc/sys|proc/irq|sys)(/(?!\.\.?(/|$))[^/\s]+)+")
 _TOPOLOGY_FILE = re.compile(rf"{topology.CPU}/(smt/control|cpu[0-9]+/online)")

@@ -3,6 +3,7 @@
 from collections.abc import Collection
 from contextlib import suppress
 
+from rttune.errors import cause_of
 from rttune.facts.base import Facts
 from rttune.host.base import Host, NoEvidence
 from rttune.host.writable import WritableHost
@@ -13,7 +14,7 @@ from rttune.tuning.file_settings import ABSENT, File
 from rttune.tuning.kernel_settings import systemctl
 from rttune.tuning.partition_setting import NO_PARTITION, existing_partition
 from rttune.tuning.rt_kernel.boot_choice import choice_removal
-from rttune.tuning.settings import Setting, cause_of
+from rttune.tuning.settings import Setting
 from rttune.tuning.steps import Step
 from rttune.tuning.translate import SYSTEMD
 from rttune.tuning.workload_guard import WorkloadGuard

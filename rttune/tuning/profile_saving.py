@@ -13,7 +13,7 @@ from rttune.audit.profile_files import (
     merge_settings,
 )
 from rttune.audit.profile_template import profile_template, profile_text
-from rttune.errors import RttuneError
+from rttune.errors import RttuneError, as_user_error
 from rttune.facts.cpuset import CpuSet
 from rttune.host.files import write_output
 from rttune.text import decode
@@ -58,13 +58,11 @@ def write_profile(draft: ProfileDraft) -> None:
 
 
 def _read(path: str) -> bytes:
-    try:
-        with open(path, "rb") as file:
-            return file.read(MAX_FILE_BYTES + 1)
-    except OSError as error:
-        raise RttuneError(
-            f"Cannot read the profile {path}: {error.strerror}.", "Switch to another profile."
-        ) from None
+    with (
+        as_user_error(OSError, f"Cannot read the profile {path}", "Switch to another profile."),
+        open(path, "rb") as file,
+    ):
+        return file.read(MAX_FILE_BYTES + 1)
 
 
 def _files_of(name: str) -> list[str]:

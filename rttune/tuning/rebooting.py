@@ -6,7 +6,7 @@ from rttune.audit.applied import read_applied
 from rttune.audit.rule import Case
 from rttune.audit.rules.workload.presence import SYSTEM_PROGRAMS, likely_workloads
 from rttune.audit.workload import is_named_workload
-from rttune.errors import RttuneError
+from rttune.errors import RttuneError, as_user_error
 from rttune.facts.base import Facts
 from rttune.facts.qemu import running_vms, vm_label, vm_name
 from rttune.facts.tasks import tasks
@@ -28,15 +28,11 @@ def refuse_reboot(case: Case) -> None:
     refuse_during_campaign(case.facts.host)
     case = case.looked_at_again()
     facts, names = case.facts, []
-    try:
+    with as_user_error(NoEvidence, "It is not known whether a workload runs", "Reboot by hand."):
         for named_by in filter(None, (case, read_applied(facts).tuned_for(facts))):
             names += _named_and_running(named_by)
         # A daemon keeps the CPUs that systemd had when it started, and so can look pinned.
         daemons = {task.tid for task in tasks(facts) if task.process_name in SYSTEM_PROGRAMS}
-    except NoEvidence as error:
-        raise RttuneError(
-            f"It is not known whether a workload runs: {error}.", "Reboot by hand."
-        ) from None
     # Until the tuning has had its boot, a workload may be pinned to any CPU.
     for tuned_for in (case, None):
         threads = running_workload(facts, tuned_for).threads
@@ -80,7 +76,5 @@ def reboot(case: Case) -> None:
     host = require_writable(case.facts.host)
     with journal.locked(host):
         refuse_reboot(case)
-        try:
+        with as_user_error(OSError, remedy="Reboot by hand."):
             systemctl(host, "reboot", *reboot_options(host))
-        except OSError as error:
-            raise RttuneError(f"{error.strerror}.", "Reboot by hand.") from None

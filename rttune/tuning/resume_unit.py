@@ -4,7 +4,7 @@ from contextlib import suppress
 from importlib.util import find_spec
 from pathlib import Path
 
-from rttune.errors import RttuneError
+from rttune.errors import RttuneError, as_user_error
 from rttune.facts.base import Facts
 from rttune.host.base import Host
 from rttune.host.state import state_directory
@@ -60,7 +60,7 @@ KillMode=mixed
 def arm(host: WritableHost) -> None:
     """It starts in the first boot that gets as far, be that the one after a panic."""
     python = persistence.system_python(host)
-    try:
+    with as_user_error(OSError, f"Cannot install {UNIT}", _BY_HAND):
         _copy_library(host)
         if loose := persistence.not_roots_alone(host, _library()):
             raise RttuneError(f"Others than root can change {loose}, and so what runs.", _BY_HAND)
@@ -70,8 +70,6 @@ def arm(host: WritableHost) -> None:
         host.put_file(UNIT_PATH, _unit_text(python).encode(), Ownership(0o644))
         host.put_link(LINK_PATH, UNIT_PATH)
         host.remove(_fallback_mark())
-    except OSError as error:
-        raise RttuneError(f"Cannot install {UNIT}: {error.strerror}.", _BY_HAND) from None
 
 
 def is_installed(host: Host) -> bool:
@@ -110,14 +108,10 @@ def remove(host: WritableHost) -> None:
 
 
 def _remove(host: WritableHost, path: str) -> None:
-    try:
+    with as_user_error(OSError, f"Cannot remove {path}", "Make it writable, then try again."):
         for name in host.listdir(path) if host.readlink(path) is None else ():
             _remove(host, f"{path}/{name}")
         host.remove(path)
-    except OSError as error:
-        raise RttuneError(
-            f"Cannot remove {path}: {error.strerror}.", "Make it writable, then try again."
-        ) from None
 
 
 def _copy_library(host: WritableHost) -> None:

@@ -21,11 +21,6 @@ class StillNeeded(OSError):
     """What an undo would remove has found another user since, and stays."""
 
 
-def cause_of(error: Exception) -> str:
-    """Its text, but without the number that an OSError puts in front."""
-    return (isinstance(error, OSError) and error.strerror) or str(error)
-
-
 class Setting(ABC):
     """Subclasses are frozen, lazy dataclasses of plain values. The journal stores those fields."""
 

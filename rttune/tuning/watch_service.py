@@ -9,7 +9,7 @@ from contextlib import contextmanager, suppress
 
 from rttune.audit.applied import read_applied
 from rttune.audit.rule import Case
-from rttune.errors import RttuneError
+from rttune.errors import RttuneError, cause_of
 from rttune.facts.base import Facts
 from rttune.facts.cpuset import parse_list
 from rttune.host.base import Host, NoEvidence
@@ -19,7 +19,6 @@ from rttune.host.writable import WritableHost
 from rttune.tuning.file_settings import ABSENT, File
 from rttune.tuning.kernel_settings import UnitActivity, systemctl
 from rttune.tuning.persistence import PERSISTENCE, UNIT, own_command, service_text
-from rttune.tuning.settings import cause_of
 from rttune.tuning.steps import Step, file_steps
 from rttune.tuning.stock_view import StockView
 from rttune.tuning.translate import HEADER, WATCH_LINK, WATCH_PATH

@@ -9,7 +9,7 @@ from typing import BinaryIO, NamedTuple
 from rttune.audit.catalogue import select_checks
 from rttune.audit.libvirt.checks import domain_checks
 from rttune.audit.libvirt.review import Review, review_domain
-from rttune.errors import RttuneError
+from rttune.errors import RttuneError, as_user_error
 from rttune.facts.libvirt.parsing import HOW_TO_DUMP, MAX_BYTES
 from rttune.host.files import write_output
 from rttune.tuning.next_steps import Selection
@@ -47,15 +47,13 @@ def _read(name: str, stream: BinaryIO) -> DomainFile:
 
 
 def open_domain(name: str) -> DomainFile:
-    try:
+    with as_user_error(OSError, f"Cannot read {name}", HOW_TO_DUMP):
         if name != "-":
             with open(name, "rb") as stream:
                 return _read(name, stream)
         if sys.stdin is None or sys.stdin.isatty():
             raise RttuneError("Nothing is piped in.", HOW_TO_DUMP)
         return _read(name, sys.stdin.buffer)
-    except OSError as error:
-        raise RttuneError(f"Cannot read {name}: {error.strerror}.", HOW_TO_DUMP) from None
 
 
 def review_file(

@@ -12,7 +12,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import IO
 
-from rttune.errors import RttuneError
+from rttune.errors import RttuneError, as_user_error
 from rttune.host.children import end, find_program, spawn
 from rttune.host.commands import SYSTEM_PATH, Completed, run
 from rttune.host.files import replace_file
@@ -125,7 +125,11 @@ def download_kernel(
     cancelled: Callable[[], bool],
 ) -> Path:
     problem = f"{manager} knows no kernel package"
-    try:
+    with as_user_error(
+        OSError,
+        f"Cannot store a kernel in {cache}",
+        "Set XDG_CACHE_HOME to a folder with room, or name a kernel with --kernel.",
+    ):
         cache.mkdir(parents=True, exist_ok=True)
         for package in _packages(manager, architecture):
             say(f"Downloading {package}.")
@@ -134,11 +138,6 @@ def download_kernel(
             except ValueError as error:
                 problem = printable(str(error)).rstrip(".")
                 say(f"Cannot use {package}: {problem}.")
-    except OSError as error:
-        raise RttuneError(
-            f"Cannot store a kernel in {cache}: {error.strerror}.",
-            "Set XDG_CACHE_HOME to a folder with room, or name a kernel with --kernel.",
-        ) from None
     raise RttuneError(
         f"Cannot download a kernel: {problem}.",
         f"Run 'sudo {_REFRESH[manager]}' and try again, or name a kernel with --kernel.",

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing, contextmanager, suppress
 from datetime import datetime, timezone
 
-from rttune.errors import RttuneError
+from rttune.errors import RttuneError, as_user_error
 from rttune.facts import kernel, machine
 from rttune.facts.base import if_known
 from rttune.host.base import NoEvidence
@@ -44,11 +44,11 @@ class Watch:
         self._threshold_us = threshold_us
         self._scan, self._roster, self._notes = ThreadScan(case), Roster(), Notebook()
         full_scan = Chore(30, 120)
-        try:
-            with full_scan.doing():
-                self._scan.everything()
-        except NoEvidence as error:
-            raise RttuneError(f"{error}.", "Run it on the host itself, as root.") from None
+        with (
+            as_user_error(NoEvidence, remedy="Run it on the host itself, as root."),
+            full_scan.doing(),
+        ):
+            self._scan.everything()
         self._id, self._start_s = new_id(datetime.now(timezone.utc)), time.monotonic()
         self._end_s: float | None = None
         self._started = wall_time(self._start_s)

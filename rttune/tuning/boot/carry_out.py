@@ -1,5 +1,6 @@
 """Carrying out a boot plan, and checking what the loader makes of it."""
 
+from rttune.errors import cause_of
 from rttune.facts.cmdline import parse_cmdline, split_words
 from rttune.host.base import NoEvidence
 from rttune.tuning.boot.arguments import MAX_LINE_BYTES, Manual, kernel_part, missing_from
@@ -15,7 +16,6 @@ from rttune.tuning.boot.plan import BootPlan
 from rttune.tuning.boot.text_files import encode, read_text
 from rttune.tuning.executor import DidNotTake, Executor
 from rttune.tuning.file_settings import file_value, ownership_of
-from rttune.tuning.settings import cause_of
 from rttune.tuning.steps import Step
 
 

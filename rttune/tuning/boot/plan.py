@@ -5,7 +5,7 @@ from contextlib import suppress
 from typing import NamedTuple
 
 from rttune.audit.changes import KernelArguments
-from rttune.errors import RttuneError
+from rttune.errors import RttuneError, cause_of
 from rttune.facts import firmware, kernel
 from rttune.facts.base import Facts
 from rttune.facts.cmdline import parse_cmdline, split_words
@@ -30,7 +30,6 @@ from rttune.tuning.boot.loader import Loader, NextBoot, Work, no_one_shot
 from rttune.tuning.boot.record import Record, StockHost
 from rttune.tuning.boot.text_files import encode, read_text
 from rttune.tuning.boot.trial_traces import end_trial_steps, has_trial
-from rttune.tuning.settings import cause_of
 from rttune.tuning.steps import Step
 
 

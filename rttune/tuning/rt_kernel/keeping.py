@@ -1,5 +1,6 @@
 """Making the newest real-time kernel the default, once its trial has booted."""
 
+from rttune.errors import cause_of
 from rttune.facts.installed_kernels import newest_realtime
 from rttune.host.base import Host, NoEvidence
 from rttune.tuning.boot.arguments import Manual
@@ -13,7 +14,6 @@ from rttune.tuning.executor import DidNotTake, Executor
 from rttune.tuning.file_settings import ABSENT, File
 from rttune.tuning.rt_kernel import CHECK, boot_choice
 from rttune.tuning.rt_kernel.boot_choice import CHOICE, MENU, REALTIME, GrubDefault
-from rttune.tuning.settings import cause_of
 from rttune.tuning.steps import Step, file_steps
 from rttune.tuning.undo import undo_entry
 

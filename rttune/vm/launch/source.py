@@ -4,7 +4,7 @@ import os
 import sys
 from collections.abc import Mapping, Sequence
 
-from rttune.errors import RttuneError
+from rttune.errors import RttuneError, as_user_error
 from rttune.facts.qemu_cmdline import split_arguments
 from rttune.text import decode
 from rttune.vm.launch.invocation import Invocation, Launch, invocation_of, is_qemu
@@ -15,16 +15,14 @@ _GIVE_THE_COMMAND = "Or give the QEMU command itself, after --."
 
 
 def _script_text(path: str) -> str:
-    try:
+    with as_user_error(
+        OSError, f"Cannot read {path}", f"Name a launch script. {_GIVE_THE_COMMAND}"
+    ):
         if path == "-":
             content = sys.stdin.buffer.read(MAX_SCRIPT_BYTES + 1)
         else:
             with open(path, "rb") as file:
                 content = file.read(MAX_SCRIPT_BYTES + 1)
-    except OSError as error:
-        raise RttuneError(
-            f"Cannot read {path}: {error.strerror}.", f"Name a launch script. {_GIVE_THE_COMMAND}"
-        ) from None
     if len(content) > MAX_SCRIPT_BYTES:
         raise ValueError(f"it is larger than {MAX_SCRIPT_BYTES >> 20} MiB, the limit for a script")
     # A shell passes on any byte, as in a file name that is not UTF-8.

@@ -10,7 +10,7 @@ from contextlib import suppress
 from typing import IO
 
 from rttune.audit.rule import Case
-from rttune.errors import RttuneError, unreadable_file
+from rttune.errors import RttuneError, reading_file
 from rttune.host import children
 from rttune.host.commands import Completed
 from rttune.host.text_blocks import read_blocks
@@ -127,14 +127,11 @@ def _read_saved(name: str) -> ExitTally:
         _add_text(tally, sys.stdin.buffer)
         return tally
     tally = ExitTally(name)
-    try:
-        with open(name, "rb") as file:
-            if file.seekable() and file.peek().startswith(trace_dat.MAGIC):
-                _add_recording(tally, name)
-            else:
-                _add_text(tally, file)
-    except OSError as error:
-        raise unreadable_file(name, error) from None
+    with reading_file(name), open(name, "rb") as file:
+        if file.seekable() and file.peek().startswith(trace_dat.MAGIC):
+            _add_recording(tally, name)
+        else:
+            _add_text(tally, file)
     return tally
 
 

@@ -4,10 +4,10 @@ import itertools
 import os
 import re
 from collections.abc import Collection, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager, suppress
 from pathlib import Path
 
-from rttune.errors import RttuneError
+from rttune.errors import RttuneError, as_user_error
 from rttune.facts.cpuset import CpuSet
 from rttune.facts.tracing import OWN_INSTANCE, TRACEFS
 from rttune.host.cleanup import run_afterwards
@@ -133,15 +133,9 @@ class TraceInstance:
             os.close(self._pipes.popitem()[1].descriptor)
 
 
-@contextmanager
-def _explaining_refusal(path: Path, value: str) -> Iterator[None]:
-    try:
-        yield
-    except OSError as error:
-        raise RttuneError(
-            f"The kernel refused '{value[:60]}' for {path}: {error.strerror}.",
-            f"{TRACEFS}/error_log or dmesg may say why.",
-        ) from None
+def _explaining_refusal(path: Path, value: str) -> AbstractContextManager[None]:
+    remedy = f"{TRACEFS}/error_log or dmesg may say why."
+    return as_user_error(OSError, f"The kernel refused '{value[:60]}' for {path}", remedy)
 
 
 def _append(path: Path, line: str) -> None:
@@ -201,14 +195,13 @@ def trace_instance(
     _remove_abandoned(instances)
     path = instances / f"rttune-{purpose}-{os.getpid()}-{next(_serial)}"
     with removed_afterwards([path], housekeeping) as in_use:
-        try:
+        with as_user_error(
+            OSError,
+            f"Cannot make a trace instance in {instances}",
+            "It takes a writable tracefs, free memory for its buffers, and a kernel that "
+            "lockdown does not hold in confidentiality mode.",
+        ):
             os.mkdir(path)
-        except OSError as error:
-            raise RttuneError(
-                f"Cannot make a trace instance in {instances}: {error.strerror}.",
-                "It takes a writable tracefs, free memory for its buffers, and a kernel that "
-                "lockdown does not hold in confidentiality mode.",
-            ) from None
         instance = TraceInstance(path, in_use)
         try:
             instance.stop()

@@ -9,7 +9,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import NamedTuple
 
-from rttune.errors import RttuneError
+from rttune.errors import RttuneError, as_user_error
 from rttune.facts.base import Facts
 from rttune.text import plural
 from rttune.units import format_duration, format_size
@@ -97,12 +97,8 @@ def _new_folder(name: str | None, label: str) -> Iterator[Path]:
         raise RttuneError("A recording cannot go to standard output.", "Name a new folder with -o.")
     plain = re.sub(r"[^A-Za-z0-9_.]+", "-", label)
     folder = Path(name or f"trace-{plain}-{time.strftime('%Y%m%d-%H%M%S')}")
-    try:
+    with as_user_error(OSError, f"Cannot make the folder {folder}", "Name a new folder with -o."):
         folder.mkdir(0o700)
-    except OSError as error:
-        raise RttuneError(
-            f"Cannot make the folder {folder}: {error.strerror}.", "Name a new folder with -o."
-        ) from None
     try:
         if not _has_room(folder):
             raise RttuneError(

@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from typing import NamedTuple, Protocol
 
 from rttune.audit.rule import Case
-from rttune.errors import RttuneError
+from rttune.errors import RttuneError, as_user_error
 from rttune.facts.base import Facts
 from rttune.facts.qemu import Vm, running_vms, vm_label, vm_name
 from rttune.facts.tracing import TRACEFS
@@ -40,10 +40,8 @@ class TracedVm(NamedTuple):
 
 
 def _running(facts: Facts) -> tuple[Vm, ...]:
-    try:
+    with as_user_error(NoEvidence, "Cannot look for VMs", "Run this on the host."):
         return running_vms(facts)
-    except NoEvidence as error:
-        raise RttuneError(f"Cannot look for VMs: {error}.", "Run this on the host.") from None
 
 
 def vms_called(facts: Facts, wanted: str) -> list[Vm]:
