@@ -11,7 +11,7 @@ from rttune.host.files import write_output
 from rttune.host.writable import WritableHost
 from rttune.text import printable
 from rttune.tuning import applying
-from rttune.tuning.next_steps import Selection, after_apply
+from rttune.tuning.next_steps import after_apply
 from rttune.tuning.outcomes import Preview
 from rttune.tuning.plan import Mode
 from rttune.tuning.preconditions import require_writable
@@ -93,7 +93,7 @@ def apply(
         planned = applying.for_script if script else applying.dry_run
         _show_only(planned(subject, request), target, script)
         return EXIT_OK
-    return _change(subject, request, target, Selection(*chosen), yes)
+    return _change(subject, request, target, chosen, yes)
 
 
 def _choose_profile() -> str:
@@ -152,7 +152,7 @@ def _change(
     subject: Subject,
     request: applying.ApplyRequest,
     target: Destination,
-    chosen: Selection,
+    chosen: options.HostOptions,
     yes: bool,
 ) -> int:
     def show(preview: Preview) -> None:

@@ -56,10 +56,10 @@ def audit(
         target.write_json(audit_document(result))
     elif target.format == "table":
         from rttune.audit.views.terminal import audit_page
-        from rttune.tuning.next_steps import Selection, after_audit
+        from rttune.tuning.next_steps import after_audit
 
         result = subject.audit(only, skip)
-        steps = after_audit(result, subject, Selection(*chosen))
+        steps = after_audit(result, subject, chosen)
         target.show(audit_page(result, show_all, steps))
     else:
         from rttune.ticket.audit_formats import renderers

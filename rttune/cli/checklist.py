@@ -12,7 +12,6 @@ from rttune.signoff.next_steps import after_checklist
 from rttune.signoff.views import checklist_pages
 from rttune.signoff.views.checklist_document import checklist_document
 from rttune.text import printable
-from rttune.tuning.next_steps import Selection
 
 
 @click.command()
@@ -82,7 +81,7 @@ def checklist(
     elif target.format == "html":
         target.write(checklist_pages.checklist_html(result))
     else:
-        steps = after_checklist(result, Selection(*chosen))
+        steps = after_checklist(result, chosen)
         target.show(checklist_pages.checklist_page(result, steps))
     if target.path:
         click.echo(checklist_pages.verdict(result), err=True)

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from functools import partial, wraps
-from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import click
 
@@ -10,6 +10,7 @@ from rttune.cli.output import destination
 from rttune.host import output_guard
 from rttune.host.base import Host
 from rttune.host.files import refuse_link
+from rttune.host.invocation import Selection
 from rttune.host.live import LiveHost
 from rttune.units import parse_duration_us
 
@@ -98,12 +99,8 @@ def microseconds_option(name: str, help: str) -> Callable[[F], F]:
     )
 
 
-class HostOptions(NamedTuple):
+class HostOptions(Selection):
     """What --profile, --rt-cpus and --from have chosen."""
-
-    profile: str | None
-    rt_cpus: str | None
-    source: str | None
 
     def open(self, sample_s: float | None = None) -> "Subject":
         host = open_host(self.source, sample_s)

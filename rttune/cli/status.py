@@ -8,10 +8,10 @@ from rttune.guide.path import next_step
 from rttune.guide.situation import Situation
 from rttune.guide.views.terminal import add_next_step
 from rttune.host.base import Host, NoEvidence
+from rttune.host.invocation import Selection
 from rttune.host.observations import DEFAULT_SAMPLE_S
 from rttune.tuning.campaign_lock import has_campaign
 from rttune.tuning.campaign_progress import CampaignProgress
-from rttune.tuning.next_steps import Selection
 from rttune.tuning.status import status_and_campaign
 from rttune.tuning.status_step import NextStepDocument
 from rttune.tuning.subject import open_subject

@@ -40,7 +40,6 @@ def xml(
       rttune vm xml - --profile mixed-criticality --format xml < hmi.xml
     """
     from rttune.audit.views.domain_terminal import domain_page, tuned_page
-    from rttune.tuning.next_steps import Selection
     from rttune.vm.domain_files import after_review, open_domain, review_file
 
     # In other commands, this extension means JUnit.
@@ -61,6 +60,6 @@ def xml(
 
         target.write_json(domain_document(review))
     else:
-        steps = after_review(review, given, Selection(*chosen), only, skip)
+        steps = after_review(review, given, chosen, only, skip)
         target.show(domain_page(review, show_all, steps))
     return review.before.exit_code()

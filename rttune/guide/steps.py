@@ -11,11 +11,11 @@ from rttune.audit.rules.kernel.realtime import steps_by_hand
 from rttune.guide.kernel_offer import COST, kernel_awaits_consent
 from rttune.guide.profile_edits import consent_at_stake, top_file
 from rttune.guide.situation import Situation
+from rttune.host.invocation import Selection
 from rttune.latency.request import MeasureRequest
 from rttune.signoff.machine import costs_of_major_misses
 from rttune.signoff.wanted_runs import measure_words
 from rttune.text import plural, some
-from rttune.tuning.next_steps import Selection
 from rttune.tuning.rebooting import reboot_options
 from rttune.tuning.rt_kernel import CHECK as KERNEL_CHECK
 

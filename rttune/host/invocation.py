@@ -3,6 +3,7 @@
 import os
 import shlex
 import sys
+from typing import NamedTuple
 
 from rttune.host.commands import SYSTEM_PATH
 
@@ -36,3 +37,16 @@ def own_command(as_root: bool = False) -> str:
 
 def same_command_as_root() -> str:
     return f"{own_command(as_root=True)} {shlex.join(sys.argv[1:])}".strip()
+
+
+class Selection(NamedTuple):
+    """The options that chose the host, the profile and the CPUs, to repeat in a hint."""
+
+    profile: str | None = None
+    rt_cpus: str | None = None
+    source: str | None = None
+
+    def command(self, *words: str, as_root: bool = False) -> str:
+        options = zip(("--profile", "--rt-cpus", "--from"), self, strict=True)
+        given = [word for option in options if option[1] is not None for word in option]
+        return f"{own_command(as_root)} {shlex.join([*words, *map(str, given)])}"

@@ -1,9 +1,9 @@
 """The commands that lead from a no-go to a go."""
 
+from rttune.host.invocation import Selection
 from rttune.signoff.checklist import Checklist
 from rttune.signoff.machine import costs_of_major_misses
 from rttune.signoff.wanted_runs import link_run, measure_words, timer_run
-from rttune.tuning.next_steps import Selection
 
 
 def after_checklist(checklist: Checklist, chosen: Selection) -> list[tuple[str, str]]:

@@ -12,6 +12,7 @@ from rttune.facts.base import Facts
 from rttune.guide.guided_profile import guided_source, is_guided
 from rttune.guide.situation import Situation
 from rttune.host.base import Host
+from rttune.host.invocation import Selection
 from rttune.host.live import LiveHost
 from rttune.latency.store import ReadOptions
 from rttune.signoff.checklist import Checklist
@@ -22,7 +23,6 @@ from rttune.tuning.campaign_lock import has_campaign
 from rttune.tuning.campaign_progress import CampaignProgress
 from rttune.tuning.confirm import ConfirmPreview, confirm_trial, preview_confirm
 from rttune.tuning.journal import Transaction, read_journal
-from rttune.tuning.next_steps import Selection
 from rttune.tuning.outcomes import ApplyResult, Preview, TuningStatus
 from rttune.tuning.preconditions import require_writable, why_read_only
 from rttune.tuning.rollback import RollbackPlan, RolledBack

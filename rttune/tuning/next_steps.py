@@ -1,30 +1,16 @@
 """The commands that a user most likely wants after an audit."""
 
-import shlex
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING
 
 from rttune.audit.advice import better_profile, spare_ports
 from rttune.audit.profile import DEFAULT_PROFILE
 from rttune.audit.results import Audit
-from rttune.host.invocation import own_command
+from rttune.host.invocation import Selection
 from rttune.text import some
 from rttune.tuning.subject import Subject
 
 if TYPE_CHECKING:
     from rttune.tuning.outcomes import ApplyResult
-
-
-class Selection(NamedTuple):
-    """The options that chose the host, the profile and the CPUs, to repeat in a hint."""
-
-    profile: str | None = None
-    rt_cpus: str | None = None
-    source: str | None = None
-
-    def command(self, *words: str, as_root: bool = False) -> str:
-        options = zip(("--profile", "--rt-cpus", "--from"), self, strict=True)
-        given = [word for option in options if option[1] is not None for word in option]
-        return f"{own_command(as_root)} {shlex.join([*words, *map(str, given)])}"
 
 
 def after_audit(audit: Audit, subject: Subject, chosen: Selection) -> list[tuple[str, str]]:

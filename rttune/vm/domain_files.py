@@ -12,7 +12,7 @@ from rttune.audit.libvirt.review import Review, review_domain
 from rttune.errors import RttuneError, as_user_error
 from rttune.facts.libvirt.parsing import HOW_TO_DUMP, MAX_BYTES
 from rttune.host.files import write_output
-from rttune.tuning.next_steps import Selection
+from rttune.host.invocation import Selection
 from rttune.tuning.subject import Subject
 
 _PRIVATE = 0o600

@@ -12,13 +12,13 @@ from unittest.mock import patch
 from rttune.guide.answers import Answers
 from rttune.guide.guided_profile import write_answers, write_consent
 from rttune.host import state
+from rttune.host.invocation import Selection
 from rttune.irq import monitor
 from rttune.latency.run import Histogram, Measurement, Run, Setup
 from rttune.latency.run_document import run_document
 from rttune.tui import watch_screen
 from rttune.tui.session import Session
 from rttune.tuning import journal
-from rttune.tuning.next_steps import Selection
 from rttune.tuning.subject import open_subject
 from rttune.watch.store import store_watch
 from tests.support.box import CPU, Box

@@ -3,11 +3,11 @@
 from rich.text import Text
 
 from rttune.guide.steps import NextStep
+from rttune.host.invocation import Selection
 from rttune.render.page import Page
 from rttune.signoff.checklist import Item
 from rttune.signoff.views.checklist_wording import FirmwareRow
 from rttune.text import printable
-from rttune.tuning.next_steps import Selection
 
 _MARKS = {
     "read": (" read   ", "green"),
