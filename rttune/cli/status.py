@@ -6,25 +6,15 @@ from rttune.errors import RttuneError
 from rttune.guide.guided_profile import guided_source
 from rttune.guide.path import next_step
 from rttune.guide.situation import Situation
+from rttune.guide.tuning_status import status_and_campaign
 from rttune.guide.views.terminal import add_next_step
-from rttune.host.base import Host, NoEvidence
+from rttune.host.base import NoEvidence
 from rttune.host.invocation import Selection
 from rttune.host.observations import DEFAULT_SAMPLE_S
-from rttune.tuning.campaign_lock import has_campaign
-from rttune.tuning.campaign_progress import CampaignProgress
-from rttune.tuning.status import status_and_campaign
 from rttune.tuning.status_step import NextStepDocument
 from rttune.tuning.subject import open_subject
 from rttune.tuning.views.documents import status_document
 from rttune.tuning.views.journal_terminal import status_page
-
-
-def _latest_campaign(host: Host) -> CampaignProgress | None:
-    if not has_campaign(host):
-        return None
-    from rttune.campaign.views.progress import latest_progress
-
-    return latest_progress(host)
 
 
 @click.command()
@@ -39,7 +29,7 @@ def status(target: Destination) -> int:
       rttune status
     """
     host = options.open_host(None, DEFAULT_SAMPLE_S)
-    tuned, campaign = status_and_campaign(host, _latest_campaign)
+    tuned, campaign = status_and_campaign(host)
     step = command = None
     try:
         source = guided_source(host)

@@ -11,6 +11,7 @@ from rttune.facts import machine
 from rttune.facts.base import Facts
 from rttune.guide.guided_profile import guided_source, is_guided
 from rttune.guide.situation import Situation
+from rttune.guide.tuning_status import latest_campaign, status_and_campaign
 from rttune.host.base import Host
 from rttune.host.invocation import Selection
 from rttune.host.live import LiveHost
@@ -19,7 +20,6 @@ from rttune.signoff.checklist import Checklist
 from rttune.signoff.gather import make_checklist
 from rttune.signoff.signed import SignOff
 from rttune.tuning import applying
-from rttune.tuning.campaign_lock import has_campaign
 from rttune.tuning.campaign_progress import CampaignProgress
 from rttune.tuning.confirm import ConfirmPreview, confirm_trial, preview_confirm
 from rttune.tuning.journal import Transaction, read_journal
@@ -27,19 +27,10 @@ from rttune.tuning.outcomes import ApplyResult, Preview, TuningStatus
 from rttune.tuning.preconditions import require_writable, why_read_only
 from rttune.tuning.rollback import RollbackPlan, RolledBack
 from rttune.tuning.rollback_run import carry_out_rollback
-from rttune.tuning.status import status_and_campaign
 from rttune.tuning.subject import Subject, open_subject
 
 if TYPE_CHECKING:
     from rttune.signoff.drift.comparison import Drift
-
-
-def _latest_campaign(host: Host) -> CampaignProgress | None:
-    if not has_campaign(host):
-        return None
-    from rttune.campaign.views.progress import latest_progress
-
-    return latest_progress(host)
 
 
 class Session:
@@ -130,12 +121,12 @@ class Session:
         """A dump holds no journal."""
         if not self.host.live:
             return [], None, None
-        return read_journal(self.host), *status_and_campaign(self.host, _latest_campaign)
+        return read_journal(self.host), *status_and_campaign(self.host)
 
     def campaign(self) -> CampaignProgress | None:
         """Cheap enough to ask again and again. ``history`` tells if it cannot be read."""
         try:
-            return _latest_campaign(self.host)
+            return latest_campaign(self.host)
         except RttuneError:
             return None
 

@@ -1,12 +1,11 @@
 """What is applied to a machine, and whether the machine is still as that says."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 
 from rttune.audit.applied import Applied, Intent, ThisBoot, read_applied, resolve_plan
 from rttune.audit.catalogue import catalogue_with
 from rttune.audit.profile_files import edited_since
 from rttune.audit.rule import Case
-from rttune.errors import RttuneError
 from rttune.facts import kernel, machine
 from rttune.facts.base import Facts
 from rttune.host.base import Host
@@ -18,7 +17,6 @@ from rttune.text import some
 from rttune.tuning import trial
 from rttune.tuning.boot.one_boot import booted_label
 from rttune.tuning.boot.plan import next_kernel, stock_line
-from rttune.tuning.campaign_progress import CampaignProgress
 from rttune.tuning.convergence import Scope, judged
 from rttune.tuning.journal import Transaction
 from rttune.tuning.leftovers import find_leftovers
@@ -86,17 +84,6 @@ def read_status(host: Host) -> TuningStatus:
         notes,
         on_trial,
     )
-
-
-def status_and_campaign(
-    host: Host, read_campaign: Callable[[Host], CampaignProgress | None]
-) -> tuple[TuningStatus, CampaignProgress | None]:
-    """A campaign that cannot be read is one more problem, and hides nothing else."""
-    status = read_status(host)
-    try:
-        return status, read_campaign(host)
-    except RttuneError as error:
-        return status._replace(problems=[*status.problems, str(error)]), None
 
 
 def _journal_problems(transactions: Sequence[Transaction]) -> Iterator[str]:
