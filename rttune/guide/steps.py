@@ -8,7 +8,7 @@ from typing import Literal, NamedTuple
 from rttune.audit.profile import Profile
 from rttune.audit.results import Result
 from rttune.audit.rules.kernel.realtime import steps_by_hand
-from rttune.guide.kernel_offer import COST, kernel_awaits_consent
+from rttune.guide.cost_offers import COST, kernel_awaits_consent
 from rttune.guide.profile_edits import consent_at_stake, top_file
 from rttune.guide.situation import Situation
 from rttune.host.invocation import Selection

@@ -263,7 +263,7 @@ class CampaignPanel(Vertical):
         done = await app.undisturbed("abort", partial(aborting.abort, host, campaign, nullcontext))
         app.audit_again()
         await self._look()
-        if done and (done.reboot or not done.complete or any(one.reason for one in done.results)):
+        if done and not done.went_smoothly:
             app.push_screen(PageDialog("Result", rolled_back_page(done)))
 
     @work(group="campaign-control", exit_on_error=False)

@@ -146,7 +146,7 @@ class HistoryScreen(Section):
         app.audit_again()
         if done is None:
             return
-        if done.complete and not done.reboot and not any(r.reason for r in done.results):
+        if done.went_smoothly:
             app.tell("Rolled back.")
         else:
             app.push_screen(PageDialog("Result", journal_terminal.rolled_back_page(done)))

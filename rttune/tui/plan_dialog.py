@@ -14,6 +14,7 @@ from textual.widgets import Button, Checkbox, Static
 from rttune.tui.dialogs import Question, dialog_buttons
 from rttune.tui.widgets import Tick, cause_and_remedy, plain
 from rttune.tuning.applying import ApplyRequest
+from rttune.tuning.fix_summary import has_work
 from rttune.tuning.outcomes import Preview
 from rttune.tuning.views.plan_terminal import plan_page
 
@@ -77,10 +78,7 @@ class PlanDialog(Question[Approved]):
                 plan_page(preview, scrolls=True), *(waiting if self._costs.keys() - costs else [])
             )
         )
-        # For a single check, the boot unit alone would fix nothing.
-        makes_it_last = preview.persistence and not request.only
-        acts_now = preview.plan.steps or preview.plan.starts_watch or preview.plan.afresh
-        if acts_now or preview.plan.needs_reboot or makes_it_last:
+        if has_work(preview, request.only):
             self.approved = Approved(request, costs, preview)
             self.query_one("#agree", Button).disabled = False
 

@@ -15,13 +15,12 @@ from rttune.guide.tuning_status import latest_campaign, status_and_campaign
 from rttune.host.base import Host
 from rttune.host.invocation import Selection
 from rttune.host.live import LiveHost
-from rttune.latency.store import ReadOptions
 from rttune.signoff.checklist import Checklist
 from rttune.signoff.gather import make_checklist
 from rttune.signoff.signed import SignOff
 from rttune.tuning import applying
 from rttune.tuning.campaign_progress import CampaignProgress
-from rttune.tuning.confirm import ConfirmPreview, confirm_trial, preview_confirm
+from rttune.tuning.confirm import ConfirmPreview, confirm_trial
 from rttune.tuning.journal import Transaction, read_journal
 from rttune.tuning.outcomes import ApplyResult, Preview, TuningStatus
 from rttune.tuning.preconditions import require_writable, why_read_only
@@ -138,16 +137,14 @@ class Session:
     def confirm(self, approved: ConfirmPreview) -> list[str]:
         """Gives what went wrong."""
         with self._turn:
-            host = require_writable(self.host)
-            accepted = bool(approved.foreign) and preview_confirm(host).foreign == approved.foreign
-            return confirm_trial(host, accepted)[1]
+            return confirm_trial(require_writable(self.host), shown=approved.foreign)[1]
 
     def sign(self, confirmed: Collection[str], by: str) -> tuple[Checklist, SignOff]:
         from rttune.ticket.signing import sign
 
         with self._turn:
             subject = self.subject.looked_at_again()
-            checklist = make_checklist(subject, confirmed, by, (), ReadOptions())
+            checklist = make_checklist(subject, confirmed, by)
             return checklist, sign(subject, checklist)
 
     def drift(self, baseline: str) -> "Drift":

@@ -13,9 +13,7 @@ from textual.signal import Signal
 from textual.worker import Worker, WorkerState
 
 from rttune.audit.results import Audit
-from rttune.guide.kernel_offer import COST as KERNEL_COST
-from rttune.guide.kernel_offer import kernel_awaits_consent
-from rttune.guide.profile_edits import consent_at_stake
+from rttune.guide.cost_offers import costs_to_offer, kernel_awaits_consent
 from rttune.text import printable
 from rttune.tui.dialogs import PageDialog
 from rttune.tui.plan_dialog import PlanDialog
@@ -24,7 +22,6 @@ from rttune.tui.typeahead import TypeaheadApp
 from rttune.tui.widgets import cause_and_remedy
 from rttune.tuning import fix_summary
 from rttune.tuning.applying import ApplyRequest
-from rttune.tuning.rt_kernel import CHECK as KERNEL_CHECK
 from rttune.tuning.views.plan_terminal import result_page
 
 T = TypeVar("T")
@@ -147,11 +144,7 @@ class SessionApp(TypeaheadApp):
         if self.audit is None:
             self.tell("There is no audit yet to fix things by.", "warning")
             return
-        costs = fix_summary.costs_waiting(self.audit, request.only)
-        if self.offers_kernel and (not request.only or KERNEL_CHECK in request.only):
-            costs[KERNEL_COST] = KERNEL_CHECK
-        for cost in consent_at_stake(self.session.subject):
-            costs.setdefault(cost, "as at the last apply, or its fixes are taken back")
+        costs = costs_to_offer(self.session.subject, self.audit, request.only, self.offers_kernel)
         approved = await self.push_screen_wait(
             PlanDialog(title, request, costs, self.session.preview)
         )

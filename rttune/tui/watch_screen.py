@@ -16,12 +16,12 @@ from rttune.audit.views.explain import explain_page
 from rttune.host.live import LiveHost
 from rttune.latency.wording import describe_seconds, figure
 from rttune.ticket.latest_watch import LatestWatch, latest_watch
-from rttune.tui.background_watch import BackgroundWatch, other_watcher, why_untimed
 from rttune.tui.dialogs import LineDialog, PageDialog
 from rttune.tui.section import Section
 from rttune.tui.watch_widgets import NewsList, ThreadsPane, TimelinePane
 from rttune.tui.widgets import button, plain
 from rttune.units import format_duration, parse_duration_us
+from rttune.watch.background_watch import BackgroundWatch, other_watcher, why_untimed
 from rttune.watch.record import WatchRecord
 from rttune.watch.views import panes, terminal, wording
 

@@ -75,12 +75,17 @@ def preview_confirm(host: Host) -> ConfirmPreview:
     return ConfirmPreview(boot._replace(warnings=warnings), newest, next_kernel(host), tried.kernel)
 
 
-def confirm_trial(host: WritableHost, accept_boot_changes: bool) -> tuple[BootPlan, list[str]]:
-    """The new boot configuration, and what went wrong with it."""
+def confirm_trial(
+    host: WritableHost, accept_boot_changes: bool = False, shown: tuple[str, ...] = ()
+) -> tuple[BootPlan, list[str]]:
+    """The new boot configuration, and what went wrong with it.
+
+    ``shown`` are the foreign changes of a preview, which the user has accepted.
+    """
     require_writable(host)
     with journal.locked(host):
         preview = preview_confirm(host)
-        if not accept_boot_changes:
+        if not accept_boot_changes and preview.foreign != shown:
             refuse_foreign_changes(preview.foreign)
         intent = read_applied(Facts(host)).persistent
         executor = Executor(host, "confirm", intent.profile.name if intent else "", True)

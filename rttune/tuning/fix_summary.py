@@ -8,7 +8,7 @@ from rttune.audit.profile_files import SHIPPED_PROFILES, load_profile
 from rttune.audit.results import Audit, Result
 from rttune.text import plural, some
 from rttune.tuning.convergence import fixable
-from rttune.tuning.outcomes import ApplyResult
+from rttune.tuning.outcomes import ApplyResult, Preview
 
 
 def has_automatic_fix(result: Result) -> bool:
@@ -23,6 +23,12 @@ def costs_waiting(audit: Audit, only: Sequence[str]) -> dict[str, str]:
             for cost in result.fix.missing_consent:
                 waiting[cost].append(result.check.id)
     return {cost: some(checks, 2) for cost, checks in sorted(waiting.items())}
+
+
+def has_work(preview: Preview, only: Sequence[str]) -> bool:
+    """For a single check, the boot unit alone would fix nothing."""
+    fixing = preview._replace(persistence=None) if only else preview
+    return fixing.changes_anything or preview.plan.afresh or preview.plan.needs_reboot
 
 
 def went_smoothly(done: ApplyResult) -> bool:

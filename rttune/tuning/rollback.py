@@ -66,6 +66,11 @@ class RolledBack(NamedTuple):
         return self.undoing.reboot or postponed or bool(self.reboot_due)
 
     @property
+    def went_smoothly(self) -> bool:
+        """Whether "rolled back" tells all that there is to tell."""
+        return self.exit_code == EXIT_OK and not any(result.reason for result in self.results)
+
+    @property
     def exit_code(self) -> int:
         if not self.complete:
             return EXIT_FINDINGS
