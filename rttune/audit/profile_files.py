@@ -42,6 +42,11 @@ def load_profile(name_or_path: str, catalogue: Catalogue) -> Profile:
     return build_profile(first.stem, merged)._replace(files=files)
 
 
+def shipped_profiles() -> list[Profile]:
+    """Their files are not validated, so they take no catalogue."""
+    return [load_profile(name, {}) for name in SHIPPED_PROFILES]
+
+
 def edited_since(profile: Profile) -> list[str]:
     """The profile's files that hold something else now than when it was read."""
     return [path for path, then in profile.files.items() if _digest(Path(path)) not in (then, None)]

@@ -1,6 +1,6 @@
 import click
 
-from rttune.audit.profile_files import DEFAULT_PROFILE, SHIPPED_PROFILES
+from rttune.audit.profile_files import DEFAULT_PROFILE, SHIPPED_PROFILES, shipped_profiles
 from rttune.audit.results import EXIT_OK
 from rttune.audit.views.terminal import add_next_steps
 from rttune.cli import asking, options
@@ -102,12 +102,9 @@ def _choose_profile() -> str:
             "No profile is applied yet, and apply never guesses one.",
             f"Give --profile: {', '.join(SHIPPED_PROFILES)}, or a file.",
         )
-    from rttune.audit.catalogue import shipped_checks
-    from rttune.audit.profile_files import load_profile
     from rttune.audit.views.profiles import profiles_page
 
-    profiles = [load_profile(name, shipped_checks()) for name in SHIPPED_PROFILES]
-    print_page(profiles_page(profiles), stderr=True)
+    print_page(profiles_page(shipped_profiles()), stderr=True)
     choice = click.Choice(SHIPPED_PROFILES, case_sensitive=False)
     return str(
         click.prompt("\nProfile", DEFAULT_PROFILE, type=choice, show_choices=False, err=True)

@@ -3,8 +3,12 @@ import os
 import click
 
 from rttune.audit.advice import spare_ports
-from rttune.audit.catalogue import shipped_checks
-from rttune.audit.profile_files import DEFAULT_PROFILE, SHIPPED_PROFILES, load_profile
+from rttune.audit.profile_files import (
+    DEFAULT_PROFILE,
+    SHIPPED_PROFILES,
+    load_profile,
+    shipped_profiles,
+)
 from rttune.audit.profile_template import profile_template
 from rttune.audit.site_checks import load_catalogue
 from rttune.audit.views.profiles import profile_page, profiles_document, profiles_page
@@ -32,7 +36,7 @@ def list_profiles(target: Destination) -> None:
     Example:
       rttune profile list
     """
-    shipped = [load_profile(name, shipped_checks()) for name in SHIPPED_PROFILES]
+    shipped = shipped_profiles()
     if target.format == "json":
         target.write_json(profiles_document(shipped))
     else:

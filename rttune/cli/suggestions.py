@@ -20,9 +20,9 @@ Words = Mapping[str, str]  # each word, and what the shell may show beside it
 
 
 def _profiles(host: Host) -> Words:
-    from rttune.audit.profile_files import SHIPPED_PROFILES, load_profile
+    from rttune.audit.profile_files import shipped_profiles
 
-    return {name: load_profile(name, {}).description for name in SHIPPED_PROFILES}
+    return {profile.name: profile.description for profile in shipped_profiles()}
 
 
 def _checks(host: Host) -> Words:

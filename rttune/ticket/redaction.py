@@ -12,7 +12,7 @@ from typing import Any, TypeVar, cast
 
 from rttune.audit.catalogue import shipped_checks
 from rttune.audit.profile import Profile, build_profile
-from rttune.audit.profile_files import SHIPPED_PROFILES, load_profile
+from rttune.audit.profile_files import SHIPPED_PROFILES, shipped_profiles
 from rttune.facts.summary import summarise_host
 from rttune.host import observations
 from rttune.latency.run import Run
@@ -48,7 +48,7 @@ def _text(content: bytes) -> str:
 
 def _vocabulary(files: Mapping[str, bytes]) -> str:
     checks = shipped_checks()
-    profiles = [load_profile(name, checks).settings for name in SHIPPED_PROFILES]
+    profiles = [profile.settings for profile in shipped_profiles()]
     distribution = re.findall(r"(?m)^ID=(.*)", _text(files.get("/etc/os-release", b"")))
     return repr([checks, profiles, SHIPPED_PROFILES, COMMON_PATHS, distribution, _SYSTEM_WORDS])
 

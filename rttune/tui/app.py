@@ -12,6 +12,7 @@ from textual.app import SystemCommand
 from textual.binding import Binding, BindingType
 from textual.screen import Screen
 
+from rttune.audit.profile_files import shipped_profiles
 from rttune.ticket import export
 from rttune.tui.audit_screen import AuditScreen
 from rttune.tui.campaign_screen import CampaignScreen
@@ -28,7 +29,6 @@ from rttune.tui.session import Session
 from rttune.tui.session_app import SessionApp
 from rttune.tui.sign_off_screen import SignOffScreen
 from rttune.tui.watch_screen import WatchScreen
-from rttune.tuning import fix_summary
 from rttune.tuning.applying import ApplyRequest
 
 
@@ -91,7 +91,7 @@ class RttuneApp(SessionApp):
         if self.in_dialog or not self.is_free():
             return
         # Not in a thread: the keys that follow are meant for the dialog.
-        choices = fix_summary.shipped_descriptions()
+        choices = {profile.name: profile.description for profile in shipped_profiles()}
         name = await self.push_screen_wait(
             LineDialog("Profile", "Or the path of a file:", choices=choices)
         )

@@ -3,8 +3,6 @@
 from collections import defaultdict
 from collections.abc import Sequence
 
-from rttune.audit.catalogue import shipped_checks
-from rttune.audit.profile_files import SHIPPED_PROFILES, load_profile
 from rttune.audit.results import Audit, Result
 from rttune.text import plural, some
 from rttune.tuning.convergence import fixable
@@ -45,7 +43,3 @@ def summary(done: ApplyResult) -> str:
     changes = sum(o.result == "changed" and o.step.check != "notes" for o in done.outcomes)
     pending = " The rest takes a reboot." if done.after.counts["pending"] else ""
     return f"Made {plural(changes, 'change')}.{pending} History (5) undoes it."
-
-
-def shipped_descriptions() -> dict[str, str]:
-    return {name: load_profile(name, shipped_checks()).description for name in SHIPPED_PROFILES}
