@@ -16,7 +16,7 @@ from rttune.host.state import SYSTEM_STATE, state_directory
 from rttune.snapshot import filters
 from rttune.snapshot.filters import lines, qemu, scripts, tables
 from rttune.snapshot.paths import snapshot_allowlist
-from rttune.tuning.boot.plan import boot_config_patterns
+from rttune.tuning.boot.detect import CONFIG_PATTERNS
 from rttune.tuning.boot.trial_traces import trial_path
 
 _AWK_PARTS = tuple(
@@ -79,7 +79,7 @@ def _patterns() -> list[str]:
     facts = Facts(dump.DumpHost(tree, "", "any machine"))
     patterns = [
         *snapshot_allowlist(shipped_checks(), facts).patterns,
-        *boot_config_patterns(),
+        *CONFIG_PATTERNS,
         *SYSCTL_PATTERNS,
         "STATE" + trial_path().removeprefix(state_directory()),
     ]

@@ -11,7 +11,7 @@ from rttune.host.allowlist import Allowlist
 from rttune.host.link_observations import link_observations
 from rttune.snapshot.capture import Capture
 from rttune.snapshot.paths import snapshot_allowlist
-from rttune.tuning.boot.plan import boot_config_patterns
+from rttune.tuning.boot.detect import CONFIG_PATTERNS
 from rttune.tuning.boot.trial_traces import trial_path
 from rttune.tuning.subject import Subject
 
@@ -48,6 +48,6 @@ def take_snapshot(subject: Subject) -> Capture:
         audited += _SECOND_SOURCES
     if not reason_not_to_read(subject.case):
         audited += tuple(stalling_paths(facts))
-    allowlist = Allowlist([*audited, *boot_config_patterns(), *SYSCTL_PATTERNS, trial_path()])
+    allowlist = Allowlist([*audited, *CONFIG_PATTERNS, *SYSCTL_PATTERNS, trial_path()])
     observed = [name for port in _ports(subject.case) for name in link_observations(port)]
     return Capture(facts.host, allowlist, observed)

@@ -14,7 +14,8 @@ from rttune.latency.store import store_run
 from rttune.snapshot import capture
 from rttune.snapshot.filters import UNVETTED, filter_of
 from rttune.snapshot.paths import COMMON_PATHS
-from rttune.tuning.boot.plan import boot_config_patterns, next_line, plan_boot
+from rttune.tuning.boot.detect import CONFIG_PATTERNS
+from rttune.tuning.boot.plan import next_line, plan_boot
 from tests.support.cli import run, run_json
 from tests.support.grub import CONFIG, environment_block
 from tests.support.loaders import LOADERS
@@ -52,7 +53,7 @@ PATTERNS = [
     pattern
     for pattern in (
         *COMMON_PATHS,
-        *boot_config_patterns(),
+        *CONFIG_PATTERNS,
         *(path for check in shipped_checks().values() for path in check.reads),
     )
     if not pattern.startswith(("/proc/", "/sys/")) and not pattern.endswith("/")

@@ -17,7 +17,7 @@ from rttune.latency.probe_choice import ProbeTarget
 from rttune.latency.published import Study
 from rttune.latency.run_document import RunDocument, run_document
 from rttune.latency.views.compare_document import PublishedDocument, compare_document
-from rttune.latency.views.effect_wording import EffectDocument, effect_document
+from rttune.latency.views.effect_wording import EffectDocument
 from rttune.tuning.campaign_progress import CampaignProgressDocument, StageName
 
 
@@ -73,7 +73,7 @@ def _stage_document(row: StageRow) -> StageDocument:
         left=stage.left,
         figures=as_document(row.figures),
         change=as_document(row.change),
-        effect=effect_document(row.evidence.effect) if row.evidence else None,
+        effect=as_document(row.evidence.effect) if row.evidence else None,
         advice=as_document(row.advice),
         rollback_command=wording.rollback_command(row),
         runs=[run_document(run._replace(audit=None)) for run in row.runs],

@@ -17,7 +17,7 @@ from rttune.campaign.views.progress import progress_of
 from rttune.host.records import Describes, as_document
 from rttune.latency.evidence import ERROR_RATE
 from rttune.latency.probe_choice import ProbeTarget
-from rttune.latency.views.effect_wording import EffectDocument, effect_document
+from rttune.latency.views.effect_wording import EffectDocument
 from rttune.tuning.campaign_progress import CampaignProgressDocument
 
 
@@ -78,7 +78,7 @@ def _setting_document(row: SettingRow) -> SettingDocument:
         consent=candidate.consent,
         kernel=candidate.kernel,
         verdict=row.verdict,
-        effect=effect_document(row.effect),
+        effect=as_document(row.effect),
         given_up=row.given_up,
         kept=row.kept,
         was_on=row.was_on,
@@ -111,7 +111,7 @@ def search_document(result: SearchResult) -> SearchDocument:
         "not_tried": result.search.not_tried,
         "kernels": [as_document(row) for row in result.kernels],
         "winner": list(result.winner),
-        "confirmation": effect_document(result.confirmation) if result.confirmation else None,
+        "confirmation": as_document(result.confirmation),
         "kept": [candidate.name for candidate in result.kept],
         "kept_figures": as_document(result.as_kept),
         "keeps_budget": result.keeps_budget,

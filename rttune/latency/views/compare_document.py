@@ -12,7 +12,7 @@ from rttune.latency.published import PUBLISHED_NOTICE, Study
 from rttune.latency.repeats import Contrast
 from rttune.latency.run_document import RunDocument, run_document
 from rttune.latency.views.contrast_terminal import contrast_notes
-from rttune.latency.views.effect_wording import EffectDocument, effect_document
+from rttune.latency.views.effect_wording import EffectDocument
 
 
 class PublishedDocument(TypedDict):
@@ -84,7 +84,7 @@ def _contrast_document(contrast: Contrast) -> ContrastDocument:
         runs=len(contrast.other.runs),
         runs_against=len(contrast.baseline.runs),
         unit="boots" if contrast.pairing.by_boot else "runs",
-        effect=effect_document(contrast.effect),
+        effect=as_document(contrast.effect),
         representative=contrast.representative,
         notes=contrast_notes(contrast),
     )

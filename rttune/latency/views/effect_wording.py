@@ -2,15 +2,10 @@
 
 from typing import Annotated, Any
 
-from rttune.host.records import Describes, as_document
+from rttune.host.records import Describes
 from rttune.latency.evidence import Effect, Ratio
 
 EffectDocument = Annotated[dict[str, Any], Describes(Effect)]
-
-
-def effect_document(effect: Effect) -> EffectDocument:
-    document: EffectDocument = as_document(effect)
-    return document
 
 
 def describe_factor(factor: float) -> str:

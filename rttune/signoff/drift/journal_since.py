@@ -14,11 +14,10 @@ from rttune.facts.services import service
 from rttune.host.base import Host, NoEvidence
 from rttune.host.live import LiveHost
 from rttune.signoff.drift.own_changes import Act, OwnChanges
-from rttune.tuning.boot.arguments import Manual
+from rttune.tuning.boot.arguments import TRIAL_MARK, Manual
 from rttune.tuning.boot.files import EntryFile, GeneratedFile, GeneratedLine, RecordFile
 from rttune.tuning.boot.layers import layer_from
 from rttune.tuning.boot.loader import CHECK as BOOT_CHECK
-from rttune.tuning.boot.plan import TRIAL_MARK
 from rttune.tuning.file_settings import File, digest, read_backup
 from rttune.tuning.journal import Entry, Transaction, journal_path, read_journal
 from rttune.tuning.kernel_settings import Attribute, UnitActivity

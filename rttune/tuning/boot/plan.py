@@ -18,9 +18,8 @@ from rttune.tuning.boot.arguments import (
     for_trial,
     missing_from,
 )
-from rttune.tuning.boot.arguments import TRIAL_MARK as TRIAL_MARK
 from rttune.tuning.boot.converge import converging_steps, has_files
-from rttune.tuning.boot.detect import CONFIG_PATTERNS, active_loader
+from rttune.tuning.boot.detect import active_loader
 from rttune.tuning.boot.detect import next_line as next_line
 from rttune.tuning.boot.grub import Grub
 from rttune.tuning.boot.grub_defaults import DROP_IN, present_edit
@@ -213,8 +212,3 @@ def next_kernel(host: Host) -> str | None:
         return active_loader(host).next_boot().release
     except (Manual, NoEvidence):
         return None
-
-
-def boot_config_patterns() -> tuple[str, ...]:
-    """What a snapshot must hold for ``plan_boot`` to work on it."""
-    return CONFIG_PATTERNS

@@ -3,8 +3,9 @@ import pytest
 from rttune.audit.changes import KernelArguments, set_argument
 from rttune.errors import RttuneError
 from rttune.host.commands import Completed
+from rttune.tuning.boot.arguments import TRIAL_MARK
 from rttune.tuning.boot.grub_defaults import DROP_IN
-from rttune.tuning.boot.plan import TRIAL_MARK, next_kernel
+from rttune.tuning.boot.plan import next_kernel
 from rttune.tuning.executor import DidNotTake
 from tests.support.grub import (
     CONFIG,

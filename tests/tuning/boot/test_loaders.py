@@ -5,7 +5,9 @@ from rttune.errors import RttuneError
 from rttune.host.allowlist import Allowlist
 from rttune.host.commands import Completed
 from rttune.host.sources import open_dump
-from rttune.tuning.boot.plan import TRIAL_MARK, boot_config_patterns, next_kernel, plan_boot
+from rttune.tuning.boot.arguments import TRIAL_MARK
+from rttune.tuning.boot.detect import CONFIG_PATTERNS
+from rttune.tuning.boot.plan import next_kernel, plan_boot
 from rttune.tuning.boot.settings import LOADER_VARIABLE
 from tests.support.grub import environment_block, install_grub, next_boot_line
 from tests.support.samples import needs_samples, sample_files
@@ -95,7 +97,7 @@ def test_each_loader_is_edited_once_and_restored(machine, install):
 @pytest.mark.parametrize("install", LOADERS)
 def test_a_snapshot_is_enough_to_plan(machine, box, install):
     install(machine)
-    plan, allowlist = machine.plan(set_argument("a=1")), Allowlist(boot_config_patterns())
+    plan, allowlist = machine.plan(set_argument("a=1")), Allowlist(CONFIG_PATTERNS)
     read = [path for path in machine.host.read_paths if not path.startswith("/proc")]
     assert all(map(allowlist.covers_content, read))
     from_dump = plan_boot(open_dump(str(box.root)), [set_argument("a=1")])
