@@ -13,6 +13,7 @@ from rttune.audit.verdicts import Impact
 Status = Literal["fail", "warn", "pending", "unknown", "waived", "info", "pass", "not-applicable"]
 WORST_FIRST: tuple[Status, ...] = get_args(Status)
 WEIGHTS: dict[Impact, int] = {"critical": 5, "major": 3, "minor": 1}
+UNSETTLED: tuple[Status, ...] = ("fail", "warn", "pending", "unknown")
 _JUDGED = ("pass", "warn", "fail", "pending")
 
 EXIT_OK, EXIT_FINDINGS, EXIT_ERROR, EXIT_INCOMPLETE = 0, 1, 2, 3

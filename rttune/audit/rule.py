@@ -22,7 +22,10 @@ class Case(NamedTuple):
         return task.allowed & self.cpus.online
 
     def looked_at_again(self) -> "Case":
-        facts = Facts(self.facts.host)
+        return self.with_facts(Facts(self.facts.host))
+
+    def with_facts(self, facts: Facts) -> "Case":
+        """The same reserved CPUs, planned for what these facts have online."""
         if not self.cpus.online:
             return self._replace(facts=facts)
         return self._replace(

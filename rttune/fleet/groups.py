@@ -6,7 +6,7 @@ from typing import Literal, NamedTuple
 
 from rttune import __version__
 from rttune.audit.profile import profile_hash
-from rttune.audit.results import Audit
+from rttune.audit.results import UNSETTLED, Audit
 from rttune.facts.summary import summarise_host
 from rttune.fleet.documents import (
     FleetDifference,
@@ -15,8 +15,6 @@ from rttune.fleet.documents import (
     FleetGroup,
     FleetHost,
 )
-
-_OPEN = ("fail", "warn", "pending", "unknown")
 
 
 class HostAudit(NamedTuple):
@@ -98,7 +96,7 @@ def _group(number: int, rows: list[FleetHost], first: HostAudit, norm: HostAudit
         profile=first.profile,
         profile_hash=first.profile_hash,
         readiness=first.row["readiness"],
-        findings=[found for found in first.checks.values() if found["status"] in _OPEN],
+        findings=[found for found in first.checks.values() if found["status"] in UNSETTLED],
         differences=_differences(norm, first),
     )
 

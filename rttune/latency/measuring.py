@@ -297,7 +297,7 @@ def refuse_if_occupied(case: Case, request: MeasureRequest, tolerated: Vm | None
             f"Cannot tell if the CPUs are in use: {error}.", "Or add --force."
         ) from None
     own = {os.getpid(), *(thread.pid for thread in (tolerated.threads if tolerated else ()))}
-    names = [f"{task.process_name} ({task.pid})" for task in found if task.pid not in own]
+    names = [task.process_label for task in found if task.pid not in own]
     if names:
         raise RttuneError(
             f"The CPUs that this run would take are in use by {some(names)}.",

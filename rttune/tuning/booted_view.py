@@ -3,7 +3,6 @@
 from contextlib import suppress
 from typing import TYPE_CHECKING
 
-from rttune.audit.cpuplan import plan_for
 from rttune.audit.rule import Case
 from rttune.facts import hugepages, isolation, kernel_features, load_balancing, services, topology
 from rttune.facts.base import Facts
@@ -26,10 +25,7 @@ class BootedView:
                 self.facts.assume(services.units, services.units(real))
 
     def case(self, real: Case) -> Case:
-        if not real.cpus.online:
-            return real._replace(facts=self.facts)
-        cpus = plan_for(self.facts, real.cpus.reserved, real.cpus.source, real.profile)
-        return real._replace(facts=self.facts, cpus=cpus)
+        return real.with_facts(self.facts)
 
     def booted_with(self, line: str | None) -> "Self":
         """As if the kernel had been given this line."""

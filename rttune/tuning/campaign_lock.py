@@ -6,6 +6,7 @@ import os
 from rttune.errors import RttuneError, as_user_error
 from rttune.facts.topology import numbered
 from rttune.host.base import Host, NoEvidence
+from rttune.host.files import opened
 from rttune.host.live import LiveHost
 from rttune.host.state import state_directory
 
@@ -38,13 +39,8 @@ def is_running(host: Host) -> bool:
     if not isinstance(host, LiveHost):
         return False
     try:
-        descriptor = os.open(host.root + campaigns_folder(), os.O_RDONLY | os.O_DIRECTORY)
-    except OSError:
-        return False
-    try:
-        fcntl.flock(descriptor, fcntl.LOCK_SH | fcntl.LOCK_NB)
+        with opened(host.root + campaigns_folder(), os.O_RDONLY | os.O_DIRECTORY) as descriptor:
+            fcntl.flock(descriptor, fcntl.LOCK_SH | fcntl.LOCK_NB)
     except OSError as error:
         return isinstance(error, BlockingIOError)
-    finally:
-        os.close(descriptor)
     return False

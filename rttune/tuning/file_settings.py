@@ -6,8 +6,8 @@ import stat
 from dataclasses import field
 from functools import lru_cache
 
-from rttune.facts.base import if_known
-from rttune.host.base import Host, NotCaptured
+from rttune.facts.base import if_captured, if_known
+from rttune.host.base import Host
 from rttune.host.files import temporary_name
 from rttune.host.state import state_directory
 from rttune.host.writable import Ownership, WritableHost
@@ -87,10 +87,7 @@ class File(Setting, type_name="file"):
             return link_value(target)
         if stat.S_ISDIR(host.mode(self.path) or 0):
             return DIRECTORY
-        try:
-            content = host.read_bytes(self.path)
-        except NotCaptured:
-            content = None
+        content = if_captured(host.read_bytes, self.path)
         return ABSENT if content is None else file_value(content, ownership_of(host, self.path))
 
     def write(self, host: WritableHost, value: str) -> None:

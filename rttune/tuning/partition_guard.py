@@ -26,7 +26,7 @@ class _MovableThread(NamedTuple):
     pinned: bool  # real-time, and on fewer CPUs than process 1
 
     def __str__(self) -> str:
-        return f"{self.task.process_name} ({self.task.pid}) runs on {self.runs_on.named()}"
+        return f"{self.task.process_label} runs on {self.runs_on.named()}"
 
 
 def _threads(facts: Facts, partition: Partition) -> Iterator[_MovableThread]:
@@ -66,7 +66,7 @@ def _against_removal(facts: Facts) -> str | None:
     for task in (thread.task for thread in threads):
         if not task.kernel and in_slice(facts, task):
             return (
-                f"{task.process_name} ({task.pid}) runs in the partition, and would lose its "
+                f"{task.process_label} runs in the partition, and would lose its "
                 "isolation. Until the partition is gone, nothing that starts outside gets its CPUs"
             )
     for thread in threads:

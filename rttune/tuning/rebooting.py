@@ -50,14 +50,14 @@ def _named_and_running(case: Case) -> list[str]:
     threads = (task for task in tasks(facts) if is_named_workload(case, task))
     return [
         *(f"the guest {vm_label(facts, vm)}" for vm in vms),
-        *(f"{task.process_name} ({task.pid})" for task in threads),
+        *(task.process_label for task in threads),
     ]
 
 
 def also_ended(case: Case) -> list[str]:
     """Guests and real-time programs that stop no reboot. Whoever asks for one should know."""
     case = case.looked_at_again()
-    names = [f"{task.process_name} ({task.pid})" for task in likely_workloads(case)]
+    names = [task.process_label for task in likely_workloads(case)]
     with suppress(NoEvidence):
         names += [f"the guest {vm_label(case.facts, vm)}" for vm in running_vms(case.facts)]
     return names

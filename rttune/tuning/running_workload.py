@@ -80,14 +80,14 @@ def running_workload(facts: Facts, case: Case | None) -> RunningWorkload:
         anywhere = next(task.allowed for task in tasks(facts) if task.pid == 1)
         for task in tasks(facts):
             if case:
-                cpus = task.allowed & case.cpus.online
+                cpus = case.runs_on(task)
                 placed = bool(cpus) and cpus <= case.cpus.reserved
                 named = placed and may_be_named_workload(case, task)
             else:
                 cpus, placed, named = task.allowed, not anywhere <= task.allowed, False
             counts = task.realtime or named or task.tid in guests
             if placed and counts and not task.kernel and task.pid != os.getpid():
-                owner = guests.get(task.tid, f"{task.process_name} ({task.pid})")
+                owner = guests.get(task.tid, task.process_label)
                 threads[task.tid] = WorkloadThread(owner, cpus)
     # A guest is named before the helpers that it has left on its CPUs.
     ordered = sorted(threads.items(), key=lambda pair: pair[0] not in guests)

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+from rttune.audit.grouping import grouped
 from rttune.campaign.model import Campaign
 from rttune.campaign.search_result import SearchResult, on_in_profile
 from rttune.campaign.views import search_wording
@@ -24,10 +25,8 @@ def _add_heading(page: Page, title: str, aside: str = "") -> None:
 def _add_not_tried(page: Page, campaign: Campaign) -> None:
     if campaign.search and campaign.search.not_tried:
         _add_heading(page, "Not tried")
-        names_by_reason: dict[str, list[str]] = {}
-        for name, reason in campaign.search.not_tried.items():
-            names_by_reason.setdefault(reason, []).append(name)
-        for reason, names in names_by_reason.items():
+        reasons = campaign.search.not_tried
+        for reason, names in grouped(reasons, lambda name: reasons[name]).items():
             page.paragraph(", ".join(names), indent=2)
             page.paragraph(reason, "dim", 4)
 

@@ -1,11 +1,10 @@
 """Drift for the terminal, grouped by who probably caused it."""
 
-from collections import defaultdict
-
+from rttune.audit.grouping import grouped
 from rttune.audit.views.terminal import describe_plan
 from rttune.facts.machine import hostname
 from rttune.render.page import Page
-from rttune.signoff.drift.comparison import Drift, Drifted
+from rttune.signoff.drift.comparison import Drift
 from rttune.text import plural, some
 
 
@@ -14,9 +13,7 @@ def drift_page(drift: Drift) -> Page:
     page.field("Baseline", ", ".join(filter(None, (then.facts.host.label, hostname(then.facts)))))
     page.field("Now", ", ".join(filter(None, (now.facts.host.label, hostname(now.facts)))))
     page.field("Profile", f"{then.profile.name}; {describe_plan(then.cpus)}")
-    by_suspect: dict[str | None, list[Drifted]] = defaultdict(list)
-    for change in drift.changes:
-        by_suspect[change.suspect].append(change)
+    by_suspect = grouped(drift.changes, lambda change: change.suspect)
     for suspect, changes in sorted(by_suspect.items(), key=lambda group: group[0] is None):
         page.blank()
         by = "By" if changes[0].by_rttune else "Probably by"

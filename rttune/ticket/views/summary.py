@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 
-from rttune.audit.results import Audit, Result
+from rttune.audit.results import UNSETTLED, Audit, Result
 from rttune.audit.views.markdown import audit_facts, bullets, clipped
 from rttune.audit.views.selection import status_word
 from rttune.audit.views.terminal import tally
@@ -19,7 +19,6 @@ from rttune.watch.views import wording as watch_wording
 
 _TICKET_FINDINGS = 6
 _TICKET_ROWS = 3
-_OPEN = ("fail", "warn", "pending", "unknown")
 
 
 def ticket_markdown(evidence: Evidence) -> str:
@@ -45,7 +44,7 @@ def _worst_findings(audit: Audit) -> list[str]:
     def urgency(result: Result) -> tuple[bool, tuple[int, int]]:
         return not audit._replace(results=[result]).exit_code(), result.rank
 
-    findings = sorted((r for r in audit.results if r.status in _OPEN), key=urgency)
+    findings = sorted((r for r in audit.results if r.status in UNSETTLED), key=urgency)
     if not findings:
         return ["### Findings\n", "None.\n"]
     shown, rest = findings[:_TICKET_FINDINGS], findings[_TICKET_FINDINGS:]

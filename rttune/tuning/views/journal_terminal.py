@@ -1,8 +1,8 @@
 """History, status and rollbacks for the terminal."""
 
-from collections import defaultdict
 from collections.abc import Iterable, Sequence
 
+from rttune.audit.grouping import grouped
 from rttune.render.page import Page
 from rttune.text import plural, some
 from rttune.tuning.campaign_progress import CampaignProgress
@@ -48,11 +48,9 @@ def moves_by_check(entries: Iterable[Entry], backwards: bool = False) -> dict[st
             setting = File(entry.setting.path) if isinstance(entry.setting, File) else entry.setting
             first = net.get(setting, Step(entry.check, setting, new, before=old))
             net[setting] = first._replace(value=new)
-    grouped = defaultdict(list)
-    for step in net.values():
-        if step.before != step.value:
-            grouped[step.check].append(step)
-    return {check: describe_steps(steps) for check, steps in grouped.items()}
+    moves = (step for step in net.values() if step.before != step.value)
+    by_check = grouped(moves, lambda step: step.check)
+    return {check: describe_steps(steps) for check, steps in by_check.items()}
 
 
 def _add_moves(page: Page, entries: Iterable[Entry], backwards: bool = False) -> None:

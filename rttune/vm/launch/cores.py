@@ -34,7 +34,7 @@ def _occupants(case: Case, own_pids: list[int], force: bool) -> list[tuple[str, 
         raise RttuneError(
             f"Cannot tell if the real-time CPUs are in use: {error}.", "Or add --force."
         ) from None
-    return [(f"{t.process_name} ({t.pid})", t.allowed) for t in found if t.pid not in own_pids]
+    return [(t.process_label, t.allowed) for t in found if t.pid not in own_pids]
 
 
 def lack_of_cores(case: Case, count: int) -> RttuneError | None:

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+from rttune.audit.grouping import grouped
 from rttune.render.escaping import csv_table, markdown_cell, markdown_table
 from rttune.render.page import Cells, Page, Span, styled
 from rttune.text import plural
@@ -60,10 +61,7 @@ def _bar(entry: ExitReasonEntry) -> Span:
 
 
 def _add_meanings(page: Page, entries: Sequence[ExitReasonEntry]) -> None:
-    kinds: dict[str, list[ExitReasonEntry]] = {}
-    for entry in entries:
-        kinds.setdefault(entry["kind"], []).append(entry)
-    for alike in kinds.values():
+    for alike in grouped(entries, lambda entry: entry["kind"]).values():
         page.paragraph(", ".join(entry["reason"] for entry in alike), "bold")
         page.paragraph(alike[0]["meaning"], indent=2)
         if checks := _checks(alike[0]):
