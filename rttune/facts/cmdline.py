@@ -97,12 +97,6 @@ def parse_isolcpus(value: str, last_cpu: int) -> Isolcpus:
     return Isolcpus(frozenset(flags.intersection(_ISOLCPUS_FLAGS) or {"domain"}), cpus)
 
 
-def isolcpus_by_flag(values: Iterable[str], last_cpu: int) -> dict[str, CpuSet]:
-    """What the kernel makes of every ``isolcpus=``: the first list given for a flag stays."""
-    arguments = (parse_argument(f"isolcpus={value}") for value in values)
-    return housekeeping_setup(arguments, last_cpu).by_flag
-
-
 def housekeeping_setup(
     arguments: Iterable[Argument], last_cpu: int, tickless_kernel: bool = True
 ) -> Housekeeping:

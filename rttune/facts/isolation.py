@@ -10,7 +10,6 @@ from rttune.facts.cmdline import (
     Housekeeping,
     cmdline,
     housekeeping_setup,
-    isolcpus_by_flag,
     parse_boot_list,
 )
 from rttune.facts.cpuset import CpuSet, parse_list
@@ -37,7 +36,7 @@ class Partitions(NamedTuple):
 @fact
 def isolcpus(facts: Facts) -> dict[str, CpuSet]:
     """The CPUs that the command line gives each flag of ``isolcpus=``."""
-    return isolcpus_by_flag(cmdline(facts).values("isolcpus"), last_possible(facts))
+    return housekeeping_setup(cmdline(facts).all("isolcpus"), last_possible(facts)).by_flag
 
 
 @fact

@@ -5,7 +5,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from rttune.facts import attributes, cmdline, cpuinfo, kernel, tasks, vulnerabilities
+from rttune.facts import attributes, cmdline, cpuinfo, isolation, kernel, tasks, vulnerabilities
 from rttune.facts.base import Facts
 from rttune.facts.cpuset import CpuSet, parse_list, parse_mask
 from rttune.host.base import Malformed
@@ -55,3 +55,9 @@ def test_half_a_configuration_is_malformed(box):
     box.write("/proc/config.gz", gzip.compress(text.encode())[:-99])
     with pytest.raises(Malformed):
         kernel.config(Facts(box.host()))
+
+
+@pytest.mark.parametrize(("value", "cpus"), [('"3"', {"domain": {3}}), ('""3""', {})])
+def test_isolcpus_loses_one_pair_of_quotes_as_in_the_kernel(box, value, cpus):
+    box.boot_with(f"isolcpus={value}")
+    assert isolation.isolcpus(Facts(box.host())) == cpus
