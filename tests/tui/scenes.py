@@ -122,7 +122,7 @@ def scene(name, folder):
             # The picture must not hold the path of a temporary folder.
             shown = property(lambda _: Selection("/var/lib/rttune/guided.toml"))
             patches.enter_context(patch.object(Session, "selection", shown))
-            patches.enter_context(patch("rttune.tuning.next_steps.own_command", lambda _: "rttune"))
+            patches.enter_context(patch("rttune.host.invocation.own_command", lambda _: "rttune"))
         if name == "campaign":
             campaign_scene.put_finished_search(host)
         if name == "history":
