@@ -45,6 +45,19 @@ class Page:
     def paragraph(self, text: str, style: str = "", indent: int = 0) -> None:
         self.hanging([" " * indent], text, style)
 
+    def heading(self, title: str, aside: str = "") -> None:
+        self.blank()
+        self.line((title, "bold underline"), (aside and f"  {aside}", "dim"))
+
+    def bullets(self, texts: Iterable[str], style: str = "", indent: int = 2) -> None:
+        for text in texts:
+            self.hanging([(" " * indent + "- ", style or "dim")], text, style)
+
+    def notes(self, texts: Iterable[str]) -> None:
+        for text in texts:
+            self.blank()
+            self.hanging([("Note  ", "bold yellow")], text)
+
     def command(self, text: str, indent: int = 2) -> None:
         """Commands stay on their lines, so that they can be copied."""
         for line in text.splitlines():

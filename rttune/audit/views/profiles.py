@@ -53,8 +53,7 @@ def profile_page(profile: Profile) -> Page:
     settings = {k: v for k, v in profile.settings.items() if k not in ("recipe", "description")}
     page.command(tomlkit.dumps(settings), indent=0)
     for stage, items in profile.settings.get("recipe", {}).items():
-        page.blank()
-        page.line((f"Recipe: {stage}", "bold underline"))
+        page.heading(f"Recipe: {stage}")
         for item in items:
             state = (f"  {item['state']:<12}", _STATE_STYLES[item["state"]])
             page.hanging([state], item["item"], "bold")

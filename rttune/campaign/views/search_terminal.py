@@ -8,7 +8,7 @@ from rttune.campaign.search_result import SearchResult, on_in_profile
 from rttune.campaign.views import search_wording
 from rttune.campaign.views.forest_terminal import add_forest
 from rttune.campaign.views.progress import progress_of
-from rttune.campaign.views.terminal import add_caveats, add_next_step, add_notes, add_profile
+from rttune.campaign.views.terminal import add_caveats, add_next_step, add_profile
 from rttune.latency.views.run_terminal import plot_width
 from rttune.latency.wording import describe_seconds
 from rttune.render.page import Page, Span, styled
@@ -17,14 +17,9 @@ from rttune.tuning.views.journal_terminal import add_campaign
 _VERDICT_STYLES = {"helps": "bold green", "harms": "bold red", "given up": "yellow"}
 
 
-def _add_heading(page: Page, title: str, aside: str = "") -> None:
-    page.blank()
-    page.line((title, "bold underline"), (aside and f"  {aside}", "dim"))
-
-
 def _add_not_tried(page: Page, campaign: Campaign) -> None:
     if campaign.search and campaign.search.not_tried:
-        _add_heading(page, "Not tried")
+        page.heading("Not tried")
         reasons = campaign.search.not_tried
         for reason, names in grouped(reasons, lambda name: reasons[name]).items():
             page.paragraph(", ".join(names), indent=2)
@@ -36,7 +31,7 @@ def search_plan_page(campaign: Campaign, notes: Sequence[str]) -> Page:
     assert search and experiment
     page, given = Page(), on_in_profile(campaign)
     add_profile(page, campaign)
-    _add_heading(page, "Settings to try", "all are off at the starting point")
+    page.heading("Settings to try", "all are off at the starting point")
     for candidate in search.candidates:
         how = "takes a boot" if candidate.boot else "switched while running"
         now = ", on in your profile" if candidate.name in given else ""
@@ -44,7 +39,7 @@ def search_plan_page(campaign: Campaign, notes: Sequence[str]) -> Page:
         page.paragraph(candidate.title, indent=4)
         page.field("Cost", search_wording.describe_cost(candidate), width=6, indent=4)
     _add_not_tried(page, campaign)
-    add_notes(page, notes)
+    page.notes(notes)
     page.blank()
     page.field("Runs", search_wording.describe_runs(campaign))
     reboots = campaign.reboots_left
@@ -65,7 +60,7 @@ def search_plan_page(campaign: Campaign, notes: Sequence[str]) -> Page:
 
 
 def _add_settings(page: Page, result: SearchResult) -> None:
-    _add_heading(page, "Settings")
+    page.heading("Settings")
     for row in result.rows:
         verdict = (search_wording.describe_verdict(row), _VERDICT_STYLES.get(row.verdict, ""))
         label: list[Span | str] = [(f"  {row.candidate.name}  ", "bold"), verdict, "  "]

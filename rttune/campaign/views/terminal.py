@@ -11,7 +11,7 @@ from rttune.latency.published import Study
 from rttune.latency.views import compare_terminal
 from rttune.latency.views.compare_terminal import cell
 from rttune.latency.views.histogram_terminal import series_mark
-from rttune.latency.views.run_terminal import plot_width
+from rttune.latency.views.run_terminal import not_representative, plot_width
 from rttune.latency.wording import figure
 from rttune.render.page import Page, Span, styled
 from rttune.text import plural
@@ -42,12 +42,6 @@ def _describe_stage(campaign: Campaign, stage: CampaignStage) -> str:
     return "; ".join(filter(None, parts))
 
 
-def add_notes(page: Page, notes: Sequence[str]) -> None:
-    for note in notes:
-        page.blank()
-        page.hanging([("Note  ", "bold yellow")], note)
-
-
 def add_profile(page: Page, campaign: Campaign) -> None:
     page.field("Profile", f"{campaign.profile}, real-time CPUs {campaign.rt_cpus}")
 
@@ -57,14 +51,13 @@ def campaign_plan_page(
 ) -> Page:
     """The plan of the whole apply, and in which order that is carried out."""
     page = plan_page(preview, scrolls=scrolls)
-    page.blank()
-    page.line(("Stages", "bold underline"), ("  each keeps the ones before it", "dim"))
+    page.heading("Stages", "each keeps the ones before it")
     for stage in campaign.stages:
         title = (f"  {stage.title:<{_TITLE_WIDTH}}", "bold")
         page.hanging([title], _describe_stage(campaign, stage))
         if not campaign.terms.skip_manual:
             _add_steps_by_hand(page, stage, 4)
-    add_notes(page, notes)
+    page.notes(notes)
     page.blank()
     page.field("Runs", wording.describe_runs(campaign))
     who = "by rttune, without asking again" if campaign.terms.reboot else "by you"
@@ -99,10 +92,9 @@ def add_caveats(
 ) -> None:
     if representative is False:
         page.blank()
-        page.line(("!! NOT REPRESENTATIVE !!", "bold reverse yellow"))
+        page.line(not_representative())
         page.paragraph(warning, "bold")
-    for caveat in caveats:
-        page.hanging([("  - ", "yellow")], caveat, "yellow")
+    page.bullets(caveats, "yellow")
 
 
 def _add_figures(page: Page, table: StageTable, width: int) -> None:
@@ -195,8 +187,7 @@ def add_stage_plots(page: Page, table: StageTable, width: int) -> None:
 
 
 def add_stage_findings(page: Page, table: StageTable) -> None:
-    page.blank()
-    page.line(("Stages", "bold underline"))
+    page.heading("Stages")
     for row in table.rows:
         _add_stage(page, table, row)
     _add_conclusion(page, table)

@@ -31,8 +31,7 @@ def item_page(item: Item, remedy: NextStep | None, chosen: Selection) -> Page:
     if remedy:
         lead = "Remedy: " if remedy.action == "advice" else "Enter: "
         page.hanging([(lead, "bold cyan")], f"{remedy.title}.", "bold")
-    for reason in item.reasons:
-        page.hanging([("- ", "dim")], reason)
+    page.bullets(item.reasons, indent=0)
     if remedy and remedy.action in ("advice", "measure"):
         page.paragraph(remedy.why, "dim")
     if remedy and remedy.action == "advice" and (command := remedy.command(chosen)):

@@ -10,10 +10,10 @@ from rttune.latency.evidence import BURST_S
 from rttune.latency.published import PUBLISHED_NOTICE, Study
 from rttune.latency.run import Run, measured_cpus
 from rttune.latency.scoring import Judgement, has_no_reply, judge
+from rttune.latency.views import run_terminal
 from rttune.latency.views.contrast_terminal import add_contrasts
 from rttune.latency.views.histogram_terminal import SHARED, draw_histogram, series_mark
 from rttune.latency.views.log_axes import run_series
-from rttune.latency.views.run_terminal import BARS_TITLE, describe_probe, describe_setup, plot_width
 from rttune.latency.wording import describe_headroom, describe_share, figure
 from rttune.render.page import Page, Span
 from rttune.text import printable
@@ -53,15 +53,14 @@ def _heading(title: str, comparison: Comparison) -> Row:
 def add_legend(page: Page, runs: Sequence[Run]) -> None:
     for index, run in enumerate(runs):
         page.hanging([series_mark(index), "  "], run_name(run), "bold")
-        page.paragraph(describe_probe(run.measurement), "dim", indent=3)
+        page.paragraph(run_terminal.describe_probe(run.measurement), "dim", indent=3)
         if run.setup:
-            page.paragraph(describe_setup(run.setup, measured_cpus(run)), "dim", indent=3)
+            setup = run_terminal.describe_setup(run.setup, measured_cpus(run))
+            page.paragraph(setup, "dim", indent=3)
         if run.representative is False:
-            page.line("   ", ("!! NOT REPRESENTATIVE !!", "bold reverse yellow"))
-        for caveat in run.caveats:
-            page.hanging([("   - ", "yellow")], caveat, "yellow")
-        for note in judge(run).notes:
-            page.hanging([("   - ", "dim")], note, "dim")
+            page.line("   ", run_terminal.not_representative())
+        page.bullets(run.caveats, "yellow", indent=3)
+        page.bullets(judge(run).notes, "dim", indent=3)
 
 
 def _verdict(run: Run, judged: Judgement) -> Span:
@@ -114,7 +113,7 @@ def add_plot(page: Page, runs: Sequence[Run], width: int) -> None:
     if not any(one.histogram for one in series):
         return
     page.blank()
-    page.paragraph(BARS_TITLE if len(runs) == 1 else TAILS_TITLE, "dim")
+    page.paragraph(run_terminal.BARS_TITLE if len(runs) == 1 else TAILS_TITLE, "dim")
     for line in draw_histogram(series, runs[0].budget_us, width, _PLOT_HEIGHT):
         page.line(*line)
     if bare := [
@@ -160,7 +159,7 @@ def add_published(page: Page, studies: Sequence[Study], width: int) -> None:
 
 
 def compare_page(comparison: Comparison, studies: Sequence[Study] = ()) -> Page:
-    page, runs, width = Page(), comparison.runs, plot_width()
+    page, runs, width = Page(), comparison.runs, run_terminal.plot_width()
     add_legend(page, runs)
     add_figure_table(page, comparison, width)
     add_plot(page, runs, width)

@@ -155,7 +155,7 @@ def comparison_sheet(comparison: Comparison) -> Sheet:
     for index, run in enumerate(runs):
         marks: list[Span | str] = [series_mark(index), "  "]
         if run.representative is False:
-            marks += [("!! NOT REPRESENTATIVE !!", "bold reverse yellow"), " "]
+            marks += [run_terminal.not_representative(), " "]
         above.hanging(marks, f"{run_name(run)}, {_when(run)}", "bold")
     compare_terminal.add_figure_table(above, comparison, _TABLE_WIDTH)
     below.paragraph(
@@ -177,8 +177,7 @@ def progress_sheet(
     percentile: float | None,
 ) -> Sheet:
     page, plot = Page(), None
-    for message in said:
-        page.hanging([("- ", "dim")], message)
+    page.bullets(said, indent=0)
     lost = progress.lost_frames if progress else None
     limit = run_terminal.describe_limit(budget_us, percentile)
     page.field("Budget", limit if lost is None else f"{figure(budget_us)} us and no lost frame")

@@ -13,7 +13,7 @@ from rttune.latency.views.histogram_terminal import OVERFLOW, draw_histogram
 from rttune.latency.views.log_axes import Series
 from rttune.latency.views.spikes_wording import spike_list
 from rttune.latency.wording import describe_headroom, describe_seconds, describe_share, figure
-from rttune.render.page import Page, styled
+from rttune.render.page import Page, Span, styled
 from rttune.text import plural
 from rttune.units import format_duration
 
@@ -82,14 +82,16 @@ def describe_setup(setup: Setup, cpus: CpuSet) -> str:
     return ", ".join(filter(None, parts))
 
 
+def not_representative(emulated: bool = False) -> Span:
+    return f"!! NOT REPRESENTATIVE{': EMULATED' if emulated else ''} !!", "bold reverse yellow"
+
+
 def add_caveats(page: Page, run: Run) -> None:
     if run.representative is False:
         emulated = run.setup is not None and run.setup.accel == "tcg"
-        title = "NOT REPRESENTATIVE: EMULATED" if emulated else "NOT REPRESENTATIVE"
-        page.line((f"!! {title} !!", "bold reverse yellow"))
+        page.line(not_representative(emulated))
         page.paragraph("These figures cannot sign this machine off, whatever the verdict.", "bold")
-    for caveat in run.caveats:
-        page.hanging([("  - ", "yellow")], caveat, "yellow")
+    page.bullets(run.caveats, "yellow")
     if run.representative is False or run.caveats:
         page.blank()
 

@@ -64,8 +64,7 @@ def checklist_page(checklist: Checklist, next_steps: Sequence[tuple[str, str]]) 
     for item in checklist.items:
         if item.reasons:
             page.hanging([("  UNMET  ", "bold red")], item.title, "bold")
-            for reason in item.reasons:
-                page.hanging([("         - ", "dim")], reason)
+            page.bullets(item.reasons, indent=9)
         else:
             mark = ("  word   ", "yellow") if item.attested else ("  met    ", "green")
             page.hanging([mark], _titled(item, checklist))

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 from rttune.latency.probe_choice import ProbeChoice
 from rttune.latency.views.histogram_terminal import budget_line, joined, latency_scale
 from rttune.latency.views.log_axes import LogAxis, latency_axis, run_series
-from rttune.latency.views.run_terminal import plot_width
+from rttune.latency.views.run_terminal import not_representative, plot_width
 from rttune.latency.wording import describe_seconds, figure
 from rttune.render.page import Page, Span, aligned
 from rttune.sweep import stressors
@@ -173,9 +173,8 @@ def _add_contrast(page: Page, sweep: Sweep, contrast: StressorContrast) -> None:
 def sweep_page(sweep: Sweep, contrast: StressorContrast | None = None) -> Page:
     page = Page()
     if not sweep.representative:
-        page.line((f"!! {words.NOT_REPRESENTATIVE} !!", "bold reverse yellow"))
-        for caveat in sweep.caveats:
-            page.hanging([("  - ", "yellow")], caveat, "yellow")
+        page.line(not_representative())
+        page.bullets(sweep.caveats, "yellow")
         page.blank()
     page.field("Sweep", words.sweep_name(sweep), "bold")
     _add_fields(page, sweep)

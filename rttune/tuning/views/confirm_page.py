@@ -27,9 +27,7 @@ def confirm_page(preview: ConfirmPreview) -> Page:
     elif boot.after is not None:
         page.line("  ", ("Kernel command line", "bold"), ("  stays as it is", "dim"))
         page.paragraph(public_line(boot.after), "dim", 6)
-    for warning in boot.warnings:
-        page.blank()
-        page.hanging([("Note  ", "bold yellow")], warning)
+    page.notes(boot.warnings)
     page.blank()
     page.paragraph("A rollback brings back what boots by default now.")
     return page

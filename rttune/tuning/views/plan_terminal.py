@@ -72,8 +72,7 @@ def describe_steps(steps: Iterable[Step]) -> list[str]:
 
 
 def add_lines(page: Page, lines: Sequence[str], limit: int | None = 12) -> None:
-    for line in lines[:limit]:
-        page.hanging([("    - ", "dim")], line)
+    page.bullets(lines[:limit], indent=4)
     if limit and len(lines) > limit:
         page.paragraph(f"and {len(lines) - limit:,} more; --format json lists all", "dim", 6)
 
@@ -187,13 +186,12 @@ def plan_page(preview: Preview, scrolls: bool = False) -> Page:
     if preview.persistence or (preview.persistence is None and needs_unit):
         page.line("  ", (UNIT, "bold"), ("  applies the profile at every boot", "dim"))
         add_lines(page, describe_steps(preview.persistence or ()))
-    for name in {s.setting.domain: None for s in plan.steps if isinstance(s.setting, DomainPart)}:
-        page.blank()
-        note = f"The new definition of {name} counts from its next start, which is yours to make."
-        page.hanging([("Note  ", "bold yellow")], note)
-    for warning in plan.warnings:
-        page.blank()
-        page.hanging([("Note  ", "bold yellow")], warning)
+    domains = {s.setting.domain: None for s in plan.steps if isinstance(s.setting, DomainPart)}
+    page.notes(
+        f"The new definition of {name} counts from its next start, which is yours to make."
+        for name in domains
+    )
+    page.notes(plan.warnings)
     if plan.foreign and not scrolls:
         page.blank()
         add_foreign(page, plan.foreign)
@@ -207,8 +205,7 @@ def add_remaining(
     left = sorted((result for result in results if result.missed), key=lambda result: result.rank)
     if not left:
         return
-    page.blank()
-    page.line(("Left to do", "bold underline"))
+    page.heading("Left to do")
     for result in left:
         page.line(
             (f"  {result.status.upper():<6}", STATUS_STYLES[result.status]),
