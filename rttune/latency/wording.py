@@ -25,3 +25,7 @@ def describe_seconds(seconds: float) -> str:
     minutes, rest = divmod(round(seconds), 60)
     parts = ((minutes // 60, "h"), (minutes % 60, "m"), (rest, "s"))
     return " ".join(f"{count}{unit}" for count, unit in parts if count)
+
+
+def sentence(words: str) -> str:
+    return words and f"{words[0].upper()}{words[1:]}."

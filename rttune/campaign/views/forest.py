@@ -5,7 +5,7 @@ from math import log
 from typing import NamedTuple
 
 from rttune.latency.evidence import Effect, Ratio
-from rttune.latency.views.effect_wording import describe_factor
+from rttune.latency.views.effect_wording import describe_factor, named_ratios
 
 # By the factor at the axis' ends: the ticks between those and the middle.
 _HALF_WAY = {1.25: (0.9, 1.1), 2: (0.7, 1.5), 4: (0.5, 2), 10: (0.3, 3), 100: (0.1, 10)}
@@ -19,8 +19,7 @@ class ForestEntry(NamedTuple):
 
     @property
     def ratios(self) -> list[tuple[str, Ratio]]:
-        measures = (("late bursts", self.effect.late), ("worst case", self.effect.worst))
-        return [(name, ratio) for name, ratio in measures if ratio]
+        return named_ratios(self.effect)
 
 
 class Whisker(NamedTuple):

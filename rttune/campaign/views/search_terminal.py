@@ -64,7 +64,7 @@ def _add_settings(page: Page, result: SearchResult) -> None:
     for row in result.rows:
         verdict = (search_wording.describe_verdict(row), _VERDICT_STYLES.get(row.verdict, ""))
         label: list[Span | str] = [(f"  {row.candidate.name}  ", "bold"), verdict, "  "]
-        page.hanging(label, search_wording.describe_pairs(row), "dim")
+        page.hanging(label, search_wording.describe_evidence(row), "dim")
         cost = search_wording.describe_cost(row.candidate)
         page.paragraph(f"{row.candidate.title.removesuffix('.')}. Cost: {cost}.", "dim", 4)
         if note := search_wording.setting_note(result, row):

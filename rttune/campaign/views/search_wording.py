@@ -9,8 +9,8 @@ from rttune.campaign.search_result import Kernel, SearchResult, SettingRow
 from rttune.campaign.views import wording
 from rttune.campaign.views.forest import ForestEntry, with_pairs
 from rttune.latency.evidence import ERROR_RATE
-from rttune.latency.views.effect_wording import describe_more_pairs, describe_ratios
-from rttune.latency.wording import describe_seconds, figure
+from rttune.latency.views.effect_wording import describe_more_pairs, describe_pairs, describe_ratios
+from rttune.latency.wording import describe_seconds, figure, sentence
 from rttune.text import plural
 
 NOT_REPRESENTATIVE = "Neither these effects nor what is kept say anything about real hardware."
@@ -38,8 +38,8 @@ def describe_cost(candidate: Candidate) -> str:
     return candidate.cost.removesuffix(".") or consent or "none known"
 
 
-def describe_pairs(row: SettingRow) -> str:
-    return wording.describe_pairs(row.effect.pairs, row.candidate.boot)
+def describe_evidence(row: SettingRow) -> str:
+    return describe_pairs(row.effect.pairs, row.candidate.boot)
 
 
 def describe_verdict(row: SettingRow) -> str:
@@ -54,8 +54,7 @@ def setting_note(result: SearchResult, row: SettingRow) -> str:
         return "It was found after the winner, and is not confirmed together with it."
     if row.verdict == "helps" and row.candidate.name not in result.winner:
         return "Another of its kind did better."
-    more = describe_more_pairs(row.effect, wording.unit(row.candidate.boot))
-    return more and wording.sentence(more)
+    return sentence(describe_more_pairs(row.effect, row.candidate.boot))
 
 
 def forest_entries(result: SearchResult) -> list[ForestEntry]:
@@ -97,14 +96,14 @@ def _describe_confirmation(result: SearchResult) -> str | None:
     if (effect := result.confirmation) is None:
         return None
     boot, names = _winner_needs_a_boot(result), ", ".join(result.winner)
-    more = describe_more_pairs(effect, wording.unit(boot))
+    more = describe_more_pairs(effect, boot)
     if not effect.pairs:
         so_far = "" if result.status.over else "So far "
         return f"{so_far}{names}: not yet held against the starting point; {more}."
     return (
         f"{names}: {_CONFIRMATION[effect.direction]} against the starting point in "
-        f"{wording.describe_pairs(effect.pairs, boot)}, with {describe_ratios(effect)}. "
-        f"{more and wording.sentence(more)}"
+        f"{describe_pairs(effect.pairs, boot)}, with {describe_ratios(effect)}. "
+        f"{sentence(more)}"
     ).strip()
 
 

@@ -9,9 +9,9 @@ from rttune.campaign.views.forest import ForestEntry, with_pairs
 from rttune.latency.evidence import ERROR_RATE, Direction
 from rttune.latency.published import STUDIES, Study
 from rttune.latency.scoring import judge
-from rttune.latency.views.effect_wording import describe_factor, describe_more_pairs
+from rttune.latency.views.effect_wording import describe_factor, describe_more_pairs, describe_pairs
 from rttune.latency.views.run_terminal import describe_budget
-from rttune.latency.wording import describe_seconds, figure
+from rttune.latency.wording import describe_seconds, figure, sentence
 from rttune.text import plural
 from rttune.units import format_duration
 
@@ -33,18 +33,6 @@ def describe_probe(campaign: Campaign) -> str:
 def describe_runs(campaign: Campaign) -> str:
     runs, length = plural(campaign.terms.repeat, "run"), describe_seconds(campaign.terms.duration_s)
     return f"{runs} of {length} a stage {describe_probe(campaign)}"
-
-
-def sentence(words: str) -> str:
-    return f"{words[0].upper()}{words[1:]}."
-
-
-def unit(boot: bool) -> str:
-    return "boots" if boot else "runs"
-
-
-def describe_pairs(pairs: int, boot: bool) -> str:
-    return f"{plural(pairs, 'pair')} of {unit(boot)}" if pairs else "no pairs"
 
 
 def resume_command(seconds: float) -> str:
@@ -137,7 +125,7 @@ def describe_evidence(table: StageTable, row: StageRow) -> str | None:
         return "rttune cannot switch it off and on again, so it cannot be decided."
     effect, boot, given_up = row.evidence
     parts = [f"Compared in {describe_pairs(effect.pairs, boot)}."] if effect.pairs else []
-    if more := describe_more_pairs(effect, unit(boot)):
+    if more := describe_more_pairs(effect, boot):
         parts.append(sentence(more))
     if more and given_up:
         parts.append(f"Left out of the trials: {given_up}")

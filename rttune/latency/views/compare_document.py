@@ -12,7 +12,7 @@ from rttune.latency.published import PUBLISHED_NOTICE, Study
 from rttune.latency.repeats import Contrast
 from rttune.latency.run_document import RunDocument, run_document
 from rttune.latency.views.contrast_terminal import contrast_notes
-from rttune.latency.views.effect_wording import EffectDocument
+from rttune.latency.views.effect_wording import EffectDocument, paired_unit
 
 
 class PublishedDocument(TypedDict):
@@ -83,7 +83,7 @@ def _contrast_document(contrast: Contrast) -> ContrastDocument:
         against=contrast.baseline.name,
         runs=len(contrast.other.runs),
         runs_against=len(contrast.baseline.runs),
-        unit="boots" if contrast.pairing.by_boot else "runs",
+        unit=paired_unit(contrast.pairing.by_boot),
         effect=as_document(contrast.effect),
         representative=contrast.representative,
         notes=contrast_notes(contrast),

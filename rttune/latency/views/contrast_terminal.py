@@ -3,7 +3,8 @@
 from collections.abc import Sequence
 
 from rttune.latency.repeats import Contrast
-from rttune.latency.views.effect_wording import describe_more_pairs, describe_ratios
+from rttune.latency.views.effect_wording import describe_more_pairs, describe_pairs, describe_ratios
+from rttune.latency.wording import sentence
 from rttune.render.page import Page
 from rttune.text import plural
 
@@ -12,10 +13,12 @@ _STYLES = {"better": "bold green", "worse": "bold red"}
 
 def contrast_notes(contrast: Contrast) -> list[str]:
     effect, pairing = contrast.effect, contrast.pairing
-    names, unit = (contrast.baseline.name, contrast.other.name), _unit(contrast)
+    names = contrast.baseline.name, contrast.other.name
     counts = len(contrast.baseline.runs), len(contrast.other.runs)
     basis = f"{plural(counts[0], 'run')} of {names[0]} and {counts[1]} of {names[1]} give "
-    basis += f"{plural(len(pairing.pairs), 'pair')} of {unit}" if pairing.pairs else "no pairs yet"
+    basis += (
+        describe_pairs(len(pairing.pairs), pairing.by_boot) if pairing.pairs else "no pairs yet"
+    )
     if effect.pairs < len(pairing.pairs) and not contrast.drifted:
         basis += f", of which {effect.pairs} decided"
     notes = [f"{basis}."]
@@ -32,13 +35,9 @@ def contrast_notes(contrast: Contrast) -> list[str]:
             "Which looks better depends on which ran first, so the machine drifts. "
             "Repeat them at even intervals, under new labels."
         )
-    elif more := describe_more_pairs(effect, unit):
-        notes.append(f"{more[0].upper()}{more[1:]}.{_advice(contrast)}")
+    elif more := describe_more_pairs(effect, pairing.by_boot):
+        notes.append(sentence(more) + _advice(contrast))
     return notes
-
-
-def _unit(contrast: Contrast) -> str:
-    return "boots" if contrast.pairing.by_boot else "runs"
 
 
 def _advice(contrast: Contrast) -> str:

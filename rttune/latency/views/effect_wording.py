@@ -1,9 +1,10 @@
 """An effect in words and in JSON, the same in every output."""
 
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 from rttune.host.records import Describes
 from rttune.latency.evidence import Effect, Ratio
+from rttune.text import plural
 
 EffectDocument = Annotated[dict[str, Any], Describes(Effect)]
 
@@ -35,20 +36,32 @@ def describe_ratio(ratio: Ratio) -> str:
     return f"{describe_factor(ratio.estimate)} ({describe_interval(ratio)})"
 
 
-def describe_ratios(effect: Effect) -> str:
+def named_ratios(effect: Effect) -> list[tuple[str, Ratio]]:
     """Both measures, as far as there are figures for them. Empty without a pair."""
     measures = (("late bursts", effect.late), ("worst case", effect.worst))
-    return ", ".join(f"{name} {describe_ratio(ratio)}" for name, ratio in measures if ratio)
+    return [(name, ratio) for name, ratio in measures if ratio]
 
 
-def describe_more_pairs(effect: Effect, of: str = "") -> str:
+def describe_ratios(effect: Effect) -> str:
+    return ", ".join(f"{name} {describe_ratio(ratio)}" for name, ratio in named_ratios(effect))
+
+
+def paired_unit(by_boot: bool) -> Literal["runs", "boots"]:
+    return "boots" if by_boot else "runs"
+
+
+def describe_pairs(pairs: int, by_boot: bool) -> str:
+    return f"{plural(pairs, 'pair')} of {paired_unit(by_boot)}" if pairs else "no pairs"
+
+
+def describe_more_pairs(effect: Effect, by_boot: bool) -> str:
     """Such as "9 more pairs of boots would decide". Empty once it is decided."""
     if effect.direction != "no clear change":
         return ""
-    unit = f" of {of}" if of else ""
+    unit = paired_unit(by_boot)
     if effect.more_pairs is None:
-        return f"more pairs{unit} like these would not decide"
-    pairs = f"{'pair' if effect.more_pairs == 1 else 'pairs'}{unit}"
+        return f"more pairs of {unit} like these would not decide"
+    pairs = f"{'pair' if effect.more_pairs == 1 else 'pairs'} of {unit}"
     if not effect.pairs:
         return f"it takes at least {effect.more_pairs} {pairs} to decide"
     return f"{effect.more_pairs} more {pairs} would decide"
