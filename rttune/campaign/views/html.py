@@ -29,13 +29,13 @@ def _figures(row: StageRow) -> list[str]:
     ]
 
 
-def campaign_facts(status: CampaignStatus, runs: str) -> list[tuple[str, str]]:
+def campaign_facts(status: CampaignStatus) -> list[tuple[str, str]]:
     campaign = status.campaign
     return [
         ("Campaign", f"{campaign.id}, {describe_progress(status)}"),
         ("Started", describe_time(campaign.started)),
-        ("Profile", f"{campaign.profile}, real-time CPUs {campaign.rt_cpus}"),
-        ("Runs", runs),
+        ("Profile", wording.describe_profile(campaign)),
+        ("Runs", wording.describe_runs(campaign)),
     ]
 
 
@@ -46,7 +46,7 @@ def campaign_html(
     return render(
         f"campaign/views/templates/{template}",
         table=table,
-        terms=campaign_facts(table.status, wording.describe_runs(table.status.campaign)),
+        terms=campaign_facts(table.status),
         wording=wording,
         figures_of=_figures,
         phase_of=describe_phase,

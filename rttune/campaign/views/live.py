@@ -55,8 +55,8 @@ def _outcome(polled: PolledCampaign) -> str | None:
     if isinstance(result, SearchResult):
         said = search_wording.conclusions(result)
         return next((one.text for one in said if one.label == "Result"), None)
-    label = "NOT REPRESENTATIVE. " if result.representative is False else ""
-    return (outcome := wording.describe_outcome(result)) and label + outcome
+    outcome = wording.describe_outcome(result)
+    return outcome and wording.labelled(outcome, result.representative)
 
 
 def headline_page(polled: PolledCampaign, offers_keys: bool) -> Page:
@@ -116,10 +116,8 @@ def add_abort_terms(page: Page, status: CampaignStatus, rolls_back: bool) -> Non
 
 def resume_plan_page(campaign: Campaign) -> Page:
     page = Page()
-    terminal.add_profile(page, campaign)
-    runs = search_wording.describe_runs if campaign.search else wording.describe_runs
-    page.field("Runs", runs(campaign))
-    who = "by rttune, without asking again" if campaign.terms.reboot else "by you"
+    terminal.add_terms(page, campaign)
+    who = wording.who_reboots(campaign)
     reboots = f"up to about {campaign.reboots_left:,}, {who}" if campaign.reboots_left else "none"
     page.field("Reboots", reboots, "bold")
     page.field("Time", describe_estimate(campaign.seconds_left), "bold")

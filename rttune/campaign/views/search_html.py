@@ -11,11 +11,10 @@ from rttune.render.html import render
 
 def search_html(result: SearchResult, template: str = "search.html") -> str:
     entries = search_wording.forest_entries(result)
-    runs = search_wording.describe_runs(result.status.campaign)
     return render(
         f"campaign/views/templates/{template}",
         result=result,
-        terms=campaign_facts(result.status, runs),
+        terms=campaign_facts(result.status),
         wording=search_wording,
         next_step=wording.next_step(result.status),
         describe_factor=describe_factor,

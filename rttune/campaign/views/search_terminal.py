@@ -5,10 +5,10 @@ from collections.abc import Sequence
 from rttune.audit.grouping import grouped
 from rttune.campaign.model import Campaign
 from rttune.campaign.search_result import SearchResult, on_in_profile
-from rttune.campaign.views import search_wording
+from rttune.campaign.views import search_wording, wording
 from rttune.campaign.views.forest_terminal import add_forest
 from rttune.campaign.views.progress import progress_of
-from rttune.campaign.views.terminal import add_caveats, add_next_step, add_profile
+from rttune.campaign.views.terminal import add_caveats, add_next_step, add_terms
 from rttune.latency.views.run_terminal import plot_width
 from rttune.latency.wording import describe_seconds
 from rttune.render.page import Page, Span, styled
@@ -30,7 +30,7 @@ def search_plan_page(campaign: Campaign, notes: Sequence[str]) -> Page:
     search, experiment = campaign.search, campaign.experiment
     assert search and experiment
     page, given = Page(), on_in_profile(campaign)
-    add_profile(page, campaign)
+    page.field("Profile", wording.describe_profile(campaign))
     page.heading("Settings to try", "all are off at the starting point")
     for candidate in search.candidates:
         how = "takes a boot" if candidate.boot else "switched while running"
@@ -41,7 +41,7 @@ def search_plan_page(campaign: Campaign, notes: Sequence[str]) -> Page:
     _add_not_tried(page, campaign)
     page.notes(notes)
     page.blank()
-    page.field("Runs", search_wording.describe_runs(campaign))
+    page.field("Runs", wording.describe_runs(campaign))
     reboots = campaign.reboots_left
     how_many = f"up to about {reboots:,}, by rttune, without asking again" if reboots else "none"
     page.field("Reboots", how_many, "bold")
@@ -92,8 +92,7 @@ def search_page(result: SearchResult, width: int | None = None) -> Page:
 
 def add_search_table(page: Page, result: SearchResult) -> None:
     campaign, experiment = result.status.campaign, result.experiment
-    add_profile(page, campaign)
-    page.field("Runs", search_wording.describe_runs(campaign))
+    add_terms(page, campaign)
     if reboots := experiment.reboots:
         page.field("Reboots", f"{reboots:,} made")
     add_caveats(page, result.representative, search_wording.NOT_REPRESENTATIVE, experiment.caveats)

@@ -4,13 +4,13 @@ import shlex
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from rttune.campaign.model import Campaign, Candidate
+from rttune.campaign.model import Candidate
 from rttune.campaign.search_result import Kernel, SearchResult, SettingRow
 from rttune.campaign.views import wording
 from rttune.campaign.views.forest import ForestEntry, with_pairs
 from rttune.latency.evidence import ERROR_RATE
 from rttune.latency.views.effect_wording import describe_more_pairs, describe_pairs, describe_ratios
-from rttune.latency.wording import describe_seconds, figure, sentence
+from rttune.latency.wording import figure, sentence
 from rttune.text import plural
 
 NOT_REPRESENTATIVE = "Neither these effects nor what is kept say anything about real hardware."
@@ -25,10 +25,6 @@ class Conclusion(NamedTuple):
     label: str
     text: str
     command: str | None = None
-
-
-def describe_runs(campaign: Campaign) -> str:
-    return f"{describe_seconds(campaign.terms.duration_s)} each {wording.describe_probe(campaign)}"
 
 
 def describe_cost(candidate: Candidate) -> str:
@@ -158,8 +154,7 @@ def conclusions(result: SearchResult) -> Iterator[Conclusion]:
         yield Conclusion("Winner", confirmation)
     if result.status.state != "finished":
         return
-    label = "NOT REPRESENTATIVE. " if result.representative is False else ""
-    yield Conclusion("Result", label + _describe_outcome(result))
+    yield Conclusion("Result", wording.labelled(_describe_outcome(result), result.representative))
     if result.switched_off:
         yield Conclusion("Now off", _describe_switched_off(result))
     for release in (candidate.kernel for candidate in result.kept if candidate.kernel):

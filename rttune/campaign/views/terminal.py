@@ -42,8 +42,9 @@ def _describe_stage(campaign: Campaign, stage: CampaignStage) -> str:
     return "; ".join(filter(None, parts))
 
 
-def add_profile(page: Page, campaign: Campaign) -> None:
-    page.field("Profile", f"{campaign.profile}, real-time CPUs {campaign.rt_cpus}")
+def add_terms(page: Page, campaign: Campaign) -> None:
+    page.field("Profile", wording.describe_profile(campaign))
+    page.field("Runs", wording.describe_runs(campaign))
 
 
 def campaign_plan_page(
@@ -60,7 +61,7 @@ def campaign_plan_page(
     page.notes(notes)
     page.blank()
     page.field("Runs", wording.describe_runs(campaign))
-    who = "by rttune, without asking again" if campaign.terms.reboot else "by you"
+    who = wording.who_reboots(campaign)
     reboots = f"{campaign.reboots_left or 'none'} foreseen (at most one a stage), {who}"
     if campaign.reboots_for_trials:
         reboots = f"up to about {campaign.reboots_left:,} (one for each stage and trial), {who}"
@@ -133,8 +134,7 @@ def _add_stage(page: Page, table: StageTable, row: StageRow) -> None:
 def _add_conclusion(page: Page, table: StageTable) -> None:
     if outcome := wording.describe_outcome(table):
         page.blank()
-        label = "NOT REPRESENTATIVE. " if table.representative is False else ""
-        page.field("Result", label + outcome, "bold")
+        page.field("Result", wording.labelled(outcome, table.representative), "bold")
     if advice := wording.describe_advice(table):
         page.field("Advice", advice[0], "bold")
         page.command(advice[1] or "", 11)
@@ -168,9 +168,7 @@ def campaign_page(
 
 
 def add_stage_figures(page: Page, table: StageTable, width: int) -> None:
-    campaign = table.status.campaign
-    add_profile(page, campaign)
-    page.field("Runs", wording.describe_runs(campaign))
+    add_terms(page, table.status.campaign)
     if table.measured:
         _add_figures(page, table, width)
 

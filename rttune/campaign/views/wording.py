@@ -21,7 +21,11 @@ SPARE_TIME = 2
 NOT_REPRESENTATIVE = "Neither these figures nor the advice say anything about real hardware."
 
 
-def describe_probe(campaign: Campaign) -> str:
+def describe_profile(campaign: Campaign) -> str:
+    return f"{campaign.profile}, real-time CPUs {campaign.rt_cpus}"
+
+
+def _describe_probe(campaign: Campaign) -> str:
     terms = campaign.terms
     period = f"period {format_duration(terms.period_us)}, " if terms.period_us else ""
     return (
@@ -32,7 +36,16 @@ def describe_probe(campaign: Campaign) -> str:
 
 def describe_runs(campaign: Campaign) -> str:
     runs, length = plural(campaign.terms.repeat, "run"), describe_seconds(campaign.terms.duration_s)
-    return f"{runs} of {length} a stage {describe_probe(campaign)}"
+    each = f"{length} each" if campaign.search else f"{runs} of {length} a stage"
+    return f"{each} {_describe_probe(campaign)}"
+
+
+def who_reboots(campaign: Campaign) -> str:
+    return "by rttune, without asking again" if campaign.terms.reboot else "by you"
+
+
+def labelled(outcome: str, representative: bool | None) -> str:
+    return f"NOT REPRESENTATIVE. {outcome}" if representative is False else outcome
 
 
 def resume_command(seconds: float) -> str:
