@@ -1,19 +1,17 @@
 """The forest plot as SVG. It takes the colours of the page around it, light or dark."""
 
 from collections.abc import Iterator, Sequence
-from html import escape
 
 from markupsafe import Markup
 
 from rttune.campaign.views.forest import ForestEntry, Whisker, axis_for
 from rttune.latency.views.effect_wording import describe_ratio
-from rttune.latency.views.svg import path, text
+from rttune.latency.views.svg import END, MIDDLE, WIDTH, element, path, text
 
-_WIDTH, _LEFT, _RIGHT, _TOP = 900, 330, 860, 34
+_LEFT, _RIGHT, _TOP = 330, 860, 34
 _MARGIN, _LINE, _GAP = 14, 19, 10
 _INK, _MUTED, _GRID = "var(--text)", "var(--muted)", "var(--line)"
 _TONES = {"better": "var(--good)", "worse": "var(--bad)", "no clear change": _MUTED}
-_CENTRED = 'text-anchor="middle"'
 
 
 def _x(place: float) -> float:
@@ -49,21 +47,12 @@ def forest_svg(title: str, entries: Sequence[ForestEntry]) -> Markup:
         y += _GAP
     frame = [
         text(_LEFT, y + 38, "lower latency", _MUTED),
-        text(_x(0.5), y + 38, "no change", _MUTED, _CENTRED),
-        text(_RIGHT, y + 38, "higher latency", _MUTED, 'text-anchor="end"'),
+        text(_x(0.5), y + 38, "no change", _MUTED, MIDDLE),
+        text(_RIGHT, y + 38, "higher latency", _MUTED, END),
     ]
     for place, label in axis.ticks():
         stroke = f'stroke="{_INK if place == 0.5 else _GRID}"'
         frame.append(path(f"M{_x(place)} {_TOP}V{y}", stroke))
-        frame += [text(_x(place), at, label, _MUTED, _CENTRED) for at in (_TOP - 8, y + 18)]
-    height = y + 50
-    lines = (
-        f'<svg xmlns="http://www.w3.org/2000/svg" width="{_WIDTH}" height="{height}" '
-        f'viewBox="0 0 {_WIDTH} {height}" font-family="sans-serif" font-size="13" role="img">',
-        f"<title>{escape(title)}</title>",
-        *frame,
-        *rows,
-        "</svg>",
-    )
-    # Every text above is escaped.
-    return Markup("\n".join(lines))
+        frame += [text(_x(place), at, label, _MUTED, MIDDLE) for at in (_TOP - 8, y + 18)]
+    # Every text in it is escaped.
+    return Markup(element(title, WIDTH, y + 50, [*frame, *rows]))

@@ -52,13 +52,18 @@ class TextColumn:
             self.y += _LINE
 
 
-def document(title: str, width: int, height: int, parts: Iterable[str]) -> str:
+def element(title: str, width: int, height: int, parts: Iterable[str]) -> str:
+    """Transparent, for the inside of a page."""
     lines = (
         f'<svg xmlns="http://www.w3.org/2000/svg" width="{width}" height="{height}" '
         f'viewBox="0 0 {width} {height}" font-family="sans-serif" font-size="13" role="img">',
-        f"<title>{title}</title>",
-        f'<rect width="{width}" height="{height}" fill="#ffffff"/>',
+        f"<title>{escape(title)}</title>",
         *parts,
-        "</svg>\n",
+        "</svg>",
     )
     return "\n".join(lines)
+
+
+def document(title: str, width: int, height: int, parts: Iterable[str]) -> str:
+    paper = f'<rect width="{width}" height="{height}" fill="#ffffff"/>'
+    return element(title, width, height, [paper, *parts]) + "\n"
