@@ -20,3 +20,8 @@ def metric(name: str, meaning: str, samples: Sequence[Sample], kind: str = "gaug
     """Nothing where there are no samples."""
     lines = "".join(sample(name, labels, value) for labels, value in samples)
     return lines and heading(name, meaning, kind) + lines
+
+
+def scalar(name: str, meaning: str, value: float | None, kind: str = "gauge") -> str:
+    """A metric without labels. Nothing where the value is not known."""
+    return metric(name, meaning, [] if value is None else [({}, value)], kind)

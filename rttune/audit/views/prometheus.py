@@ -6,7 +6,7 @@ from rttune import __version__
 from rttune.audit.results import WEIGHTS, WORST_FIRST, Audit
 from rttune.audit.verdicts import Impact
 from rttune.facts.summary import summarise_host
-from rttune.render.prometheus import metric
+from rttune.render.prometheus import metric, scalar
 
 
 def audit_prometheus(audit: Audit, time: datetime, fail_on: Impact = "major") -> str:
@@ -14,7 +14,7 @@ def audit_prometheus(audit: Audit, time: datetime, fail_on: Impact = "major") ->
 
     The time is a value, because the collector refuses a file whose samples carry timestamps.
     """
-    case, counts, readiness = audit.case, audit.counts, audit.readiness
+    case, counts = audit.case, audit.counts
     info = {
         "version": __version__,
         "profile": case.profile.name,
@@ -24,20 +24,18 @@ def audit_prometheus(audit: Audit, time: datetime, fail_on: Impact = "major") ->
     checks = [({"check": r.check.id, "layer": r.check.layer}, r) for r in audit.results]
     gauges = (
         metric("audit_info", "What was audited, and by which rttune. Always 1.", [(info, 1)]),
-        metric(
-            "audit_timestamp_seconds",
-            "When the audit ran, in Unix time.",
-            [({}, int(time.timestamp()))],
+        scalar(
+            "audit_timestamp_seconds", "When the audit ran, in Unix time.", int(time.timestamp())
         ),
-        metric(
+        scalar(
             "audit_exit_code",
             "0 when nothing fails, 1 on findings, 3 when the evidence is incomplete.",
-            [({}, audit.exit_code(fail_on))],
+            audit.exit_code(fail_on),
         ),
-        metric(
+        scalar(
             "audit_readiness",
             "The weighted share of judged checks that pass, 0 to 100. Absent when none was judged.",
-            [] if readiness is None else [({}, readiness)],
+            audit.readiness,
         ),
         metric(
             "audit_checks",

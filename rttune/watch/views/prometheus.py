@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping
 from datetime import datetime
 
 from rttune import __version__
-from rttune.render.prometheus import Sample, heading, metric, sample
+from rttune.render.prometheus import heading, metric, sample, scalar
 from rttune.watch.record import EXIT_CODES, Delays, WatchRecord
 
 # Each is also the end of a bucket in the record, so the counts are exact.
@@ -55,10 +55,9 @@ def _about(record: WatchRecord) -> Iterator[str]:
     }
     yield metric("watch_info", "What is watched, and by which rttune. Always 1.", [(info, 1)])
     for name, (meaning, value) in gauges.items():
-        yield metric(f"watch_{name}", meaning, [] if value is None else [({}, value)])
+        yield scalar(f"watch_{name}", meaning, value)
     for name, (meaning, value) in counters.items():
-        samples: list[Sample] = [] if value is None else [({}, value)]
-        yield metric(f"watch_{name}_total", meaning, samples, "counter")
+        yield scalar(f"watch_{name}_total", meaning, value, "counter")
 
 
 def _threads(record: WatchRecord) -> Iterator[str]:
