@@ -11,12 +11,11 @@ from rttune.campaign.stage_table import Advice, Shift, StageFigures, StageRow, S
 from rttune.campaign.views import wording
 from rttune.campaign.views.progress import progress_of
 from rttune.host.records import Describes, as_document
-from rttune.latency.comparison import compare_runs
 from rttune.latency.evidence import ERROR_RATE
 from rttune.latency.probe_choice import ProbeTarget
 from rttune.latency.published import Study
 from rttune.latency.run_document import RunDocument, run_document
-from rttune.latency.views.compare_document import PublishedDocument, compare_document
+from rttune.latency.views.compare_document import PublishedDocument, published_documents
 from rttune.latency.views.effect_wording import EffectDocument
 from rttune.tuning.campaign_progress import CampaignProgressDocument, StageName
 
@@ -100,5 +99,5 @@ def campaign_document(table: StageTable, studies: Sequence[Study] = ()) -> Campa
         "caveats": table.caveats,
         "notes": list(wording.method_notes(table)) if table.runs else [],
         "stages": [_stage_document(row) for row in table.rows],
-        "published": compare_document(compare_runs([]), studies)["published"],
+        "published": published_documents(studies),
     }

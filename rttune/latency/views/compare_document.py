@@ -49,6 +49,23 @@ class CompareDocument(TypedDict):
     contrasts: NotRequired[list[ContrastDocument]]
 
 
+def published_documents(studies: Sequence[Study]) -> list[PublishedDocument]:
+    return [
+        PublishedDocument(
+            name=row.name,
+            min_us=row.min_us,
+            avg_us=row.avg_us,
+            max_us=row.max_us,
+            overruns=row.overruns,
+            notice=PUBLISHED_NOTICE,
+            source=study.source,
+            conditions=study.conditions,
+        )
+        for study in studies
+        for row in study.rows
+    ]
+
+
 def compare_document(comparison: Comparison, studies: Sequence[Study] = ()) -> CompareDocument:
     late = comparison.late
     return CompareDocument(
@@ -56,20 +73,7 @@ def compare_document(comparison: Comparison, studies: Sequence[Study] = ()) -> C
         rttune=__version__,
         warnings=list(comparison.warnings),
         checks=as_document(comparison.checks),
-        published=[
-            PublishedDocument(
-                name=row.name,
-                min_us=row.min_us,
-                avg_us=row.avg_us,
-                max_us=row.max_us,
-                overruns=row.overruns,
-                notice=PUBLISHED_NOTICE,
-                source=study.source,
-                conditions=study.conditions,
-            )
-            for study in studies
-            for row in study.rows
-        ],
+        published=published_documents(studies),
         runs=[run_document(run) for run in comparison.runs],
         late_threshold_us=late.threshold_us if late else None,
         late_bursts=list(late.counts) if late else [None] * len(comparison.runs),
