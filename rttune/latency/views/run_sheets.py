@@ -97,7 +97,7 @@ def plan_sheet(entries: RunEntries, profile: Profile) -> Sheet:
     elif place.target == "link" and link:
         peer = entries.peer or "a peer that is not named yet (e enters it)"
         page.field("Link", f"{link.interface}, to {peer}")
-        page.field("Budget", f"{figure(link.budget_us)} us and no lost frame")
+        page.field("Budget", run_terminal.describe_limit(link.budget_us, None, of_a_link=True))
     else:
         percentile = None if place.target == "hw" else profile.percentile
         page.field("Budget", run_terminal.describe_limit(profile.budget_us, percentile))
@@ -140,7 +140,7 @@ def failure_sheet(cause: str, remedy: str, entries: RunEntries) -> Sheet:
 def run_sheet(run: Run) -> Sheet:
     above, below, judged = Page(), Page(), judge(run)
     run_terminal.add_caveats(above, run)
-    run_terminal.add_verdict(above, run, judged, run.profile and f"profile {run.profile}")
+    run_terminal.add_verdict(above, run, judged)
     run_terminal.add_spikes(above, run)
     series = Series(run.label, run.measurement.histogram, run.measurement.max_us)
     run_terminal.add_overflow_note(below, run)
@@ -179,8 +179,8 @@ def progress_sheet(
     page, plot = Page(), None
     page.bullets(said, indent=0)
     lost = progress.lost_frames if progress else None
-    limit = run_terminal.describe_limit(budget_us, percentile)
-    page.field("Budget", limit if lost is None else f"{figure(budget_us)} us and no lost frame")
+    limit = run_terminal.describe_limit(budget_us, percentile, of_a_link=lost is not None)
+    page.field("Budget", limit)
     if lost:
         page.field("Frames", f"{lost:,} lost so far", "bold red")
     if progress and progress.printed_bytes is not None:

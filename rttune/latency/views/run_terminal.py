@@ -36,15 +36,21 @@ def plot_width() -> int:
     return min(shutil.get_terminal_size().columns, _WIDEST_PLOT)
 
 
-def describe_limit(budget_us: float, percentile: float | None) -> str:
+def describe_limit(budget_us: float, percentile: float | None, of_a_link: bool = False) -> str:
+    if of_a_link:
+        return f"{figure(budget_us)} us and no lost frame"
     share = f"at {percentile_name(percentile)}" if percentile else "and no overrun"
     return f"{figure(budget_us)} us {share}"
 
 
 def describe_budget(run: Run) -> str:
-    if run.measurement.tool == ROUND_TRIPS:
-        return f"{figure(run.budget_us)} us and no lost frame"
-    return describe_limit(run.budget_us, run.percentile)
+    return describe_limit(run.budget_us, run.percentile, run.measurement.tool == ROUND_TRIPS)
+
+
+def describe_budget_and_source(run: Run, source: str | None = None) -> str:
+    """Unless another is given, the source is the run's profile."""
+    budget, source = describe_budget(run), source or (run.profile and f"profile {run.profile}")
+    return f"{budget} ({source})" if source else budget
 
 
 def describe_probe(measured: Measurement) -> str:
@@ -231,9 +237,8 @@ def add_spikes(page: Page, run: Run) -> None:
     page.blank()
 
 
-def add_verdict(page: Page, run: Run, judged: Judgement, budget_source: str | None) -> None:
-    budget = describe_budget(run)
-    page.field("Budget", f"{budget} ({budget_source})" if budget_source else budget)
+def add_verdict(page: Page, run: Run, judged: Judgement, budget_source: str | None = None) -> None:
+    page.field("Budget", describe_budget_and_source(run, budget_source))
     reason, style = judged.reason, STATUS_STYLES[judged.verdict]
     if run.representative is False:
         reason, style = f"{reason}; NOT REPRESENTATIVE", "yellow"
@@ -263,6 +268,5 @@ def run_page(run: Run, budget_source: str | None = None) -> Page:
     _add_plot(page, run)
     page.blank()
     add_spikes(page, run)
-    from_profile = f"profile {run.profile}" if run.profile else None
-    add_verdict(page, run, judged, budget_source or from_profile)
+    add_verdict(page, run, judged, budget_source)
     return page

@@ -10,21 +10,8 @@ from rttune.latency.comparison import LETTERS, compare_runs, run_name
 from rttune.latency.proof import what_it_proves
 from rttune.latency.run import Run, measured_cpus
 from rttune.latency.scoring import Judgement, judge
+from rttune.latency.views import run_terminal as words
 from rttune.latency.views.histogram_svg import comparison_svg
-from rttune.latency.views.run_terminal import (
-    CPU_HEADINGS,
-    cpu_table,
-    describe_budget,
-    describe_frames,
-    describe_latency,
-    describe_overruns,
-    describe_probe,
-    describe_score,
-    describe_setup,
-    describe_tail,
-    describe_worst,
-    latency_name,
-)
 from rttune.latency.views.spikes_wording import SpikeList, spike_list
 from rttune.latency.wording import describe_share
 from rttune.render.page import describe_time
@@ -47,7 +34,7 @@ class RunView(NamedTuple):
     conditions: Sequence[tuple[str, str]]
     spikes: SpikeList | None
     cpus: Sequence[tuple[Sequence[str], bool]]
-    cpu_headings: Sequence[str] = CPU_HEADINGS
+    cpu_headings: Sequence[str] = words.CPU_HEADINGS
 
 
 class RunsSection(NamedTuple):
@@ -64,12 +51,12 @@ def _figures(run: Run, judged: Judgement) -> list[tuple[str, str]]:
     missed = "Lost or over budget" if measured.lost_frames else "Over budget"
     rows = {
         "Verdict": judged.reason,
-        latency_name(measured): describe_latency(measured, judged),
-        "Frames": describe_frames(measured),
-        "Tail": describe_tail(judged),
+        words.latency_name(measured): words.describe_latency(measured, judged),
+        "Frames": words.describe_frames(measured),
+        "Tail": words.describe_tail(judged),
         missed: None if rate is None else f"{misses:,} ({describe_share(rate)})",
-        "Overruns": describe_overruns(measured, judged),
-        "Score": describe_score(judged),
+        "Overruns": words.describe_overruns(measured, judged),
+        "Score": words.describe_score(judged),
         "Proves": what_it_proves(run),
     }
     return _known(rows)
@@ -85,11 +72,11 @@ def _audit_since(run: Run, audit: Audit) -> str | None:
 
 
 def _view(run: Run, letter: str, audit: Audit) -> RunView:
-    judged, budget = judge(run), describe_budget(run)
-    setup = describe_setup(run.setup, measured_cpus(run)) if run.setup else "not known"
+    judged = judge(run)
+    setup = words.describe_setup(run.setup, measured_cpus(run)) if run.setup else "not known"
     conditions = {
-        "Budget": f"{budget} (profile {run.profile})" if run.profile else budget,
-        "Probe": describe_probe(run.measurement),
+        "Budget": words.describe_budget_and_source(run),
+        "Probe": words.describe_probe(run.measurement),
         "Set-up": setup,
         "Since the run": _audit_since(run, audit),
         "Run ID": run.id,
@@ -100,13 +87,13 @@ def _view(run: Run, letter: str, audit: Audit) -> RunView:
         letter,
         run_name(run),
         run.time and describe_time(run.time),
-        describe_worst(run.measurement, judged.worst_us),
-        budget,
+        words.describe_worst(run.measurement, judged.worst_us),
+        words.describe_budget(run),
         setup,
         _figures(run, judged),
         _known(conditions),
         spike_list(run),
-        cpu_table(run),
+        words.cpu_table(run),
     )
 
 
