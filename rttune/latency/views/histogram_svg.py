@@ -1,8 +1,6 @@
 """Overlaid latency distributions as an SVG."""
 
-import math
 from collections.abc import Sequence
-from typing import NamedTuple
 
 from rttune.latency.comparison import LETTERS, Comparison
 from rttune.latency.published import PUBLISHED_NOTICE, Study
@@ -17,10 +15,9 @@ from rttune.latency.views.log_axes import (
     latency_label,
     run_series,
     share_axis,
-    share_label,
     tail_shares,
 )
-from rttune.latency.views.svg import ALERT, FAINT, LEFT, MIDDLE, PLOT_WIDTH, TextColumn
+from rttune.latency.views.svg import ALERT, FAINT, LEFT, PLOT_WIDTH, SharePlot, TextColumn
 from rttune.latency.wording import figure
 from rttune.text import plural
 
@@ -29,44 +26,27 @@ _COLUMNS = 260
 _DASHES = ("none", "8 3", "2 3", "10 3 2 3")
 
 
-class _Panel(NamedTuple):
-    top: int
-    latency: LogAxis
-    share: LogAxis
-
-    def x(self, microseconds: float) -> float:
-        return LEFT + self.latency.position(microseconds) * PLOT_WIDTH
-
-    def y(self, share: float) -> float:
-        return self.top + (1 - self.share.position(share)) * _PLOT_HEIGHT
-
-
 def _stroke(index: int) -> str:
     dashes = _DASHES[index % len(_DASHES)]
     return f'stroke="{svg.colour(index)}" stroke-width="1.8" stroke-dasharray="{dashes}"'
 
 
-def _frame(panel: _Panel, title: str, budget_us: float) -> list[str]:
-    top, bottom = panel.top, panel.top + _PLOT_HEIGHT
-    parts = [svg.text(LEFT, top - 26, title, more='font-weight="bold" font-size="15"')]
-    for tick in panel.latency.fitting_ticks(16):
-        parts += svg.tick(panel.x(tick), top, bottom, latency_label(tick))
-    for power in range(round(-math.log10(panel.share.low)) + 1):
-        parts += svg.level(panel.y(10**-power), share_label(power))
-    x = panel.x(budget_us)
+def _frame(panel: SharePlot, title: str, budget_us: float) -> list[str]:
+    budget = f"budget {latency_label(budget_us)}"
     return [
-        *parts,
-        svg.path(f"M{LEFT} {top}V{bottom}h{PLOT_WIDTH}", f'stroke="{FAINT}"'),
-        svg.path(f"M{x:.1f} {top - 4}V{bottom}", f'stroke="{ALERT}" stroke-width="1.5"'),
-        svg.text(x, top - 8, f"budget {latency_label(budget_us)}", ALERT, MIDDLE),
+        svg.text(LEFT, panel.top - 26, title, more='font-weight="bold" font-size="15"'),
+        *panel.ticks(16),
+        *panel.levels(),
+        svg.path(f"M{LEFT} {panel.top}V{panel.bottom}h{PLOT_WIDTH}", f'stroke="{FAINT}"'),
+        *panel.limit(budget_us, budget, f'stroke="{ALERT}" stroke-width="1.5"'),
     ]
 
 
-def _curve(panel: _Panel, index: int, series: Series, shares: Sequence[float]) -> list[str]:
+def _curve(panel: SharePlot, index: int, series: Series, shares: Sequence[float]) -> list[str]:
     """Steps up to the maximum, which gets a dot and the run's letter."""
     if not series.drawn:
         return []
-    end, bottom = panel.x(series.max_us), panel.top + _PLOT_HEIGHT
+    end, bottom = panel.x(series.max_us), panel.bottom
     outline, level = "", 0.0
     for column, share in enumerate(shares):
         if share != level:
@@ -132,8 +112,8 @@ def comparison_svg(comparison: Comparison, studies: Sequence[Study] = ()) -> str
     series = [run_series(run) for run in comparison.runs]
     budget_us = comparison.runs[0].budget_us
     axis, legend = latency_axis(series, budget_us), _legend(comparison, series)
-    buckets = _Panel(legend.y + 44, axis, share_axis(series))
-    tails = buckets._replace(top=buckets.top + _PLOT_HEIGHT + 84)
+    buckets = SharePlot(legend.y + 44, _PLOT_HEIGHT, axis, share_axis(series))
+    tails = buckets._replace(top=buckets.bottom + 84)
     edges = [axis.value(column / _COLUMNS) for column in range(_COLUMNS)]
     parts = [
         *legend.parts,
@@ -143,6 +123,6 @@ def comparison_svg(comparison: Comparison, studies: Sequence[Study] = ()) -> str
     for index, one in enumerate(series):
         parts += _curve(buckets, index, one, _bucket_shares(one, axis))
         parts += _curve(tails, index, one, tail_shares(one, edges))
-    footer = _published(studies, tails.top + _PLOT_HEIGHT + 54)
+    footer = _published(studies, tails.bottom + 54)
     title = "Latency distributions on log axes"
     return svg.document(title, svg.WIDTH, footer.y - 10, [*parts, *footer.parts])

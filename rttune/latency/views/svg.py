@@ -1,9 +1,12 @@
 """The parts of an SVG that needs no font, script or style from elsewhere."""
 
+import math
 import textwrap
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from html import escape
+from typing import NamedTuple
 
+from rttune.latency.views.log_axes import LogAxis, latency_label, share_label
 from rttune.text import printable
 
 WIDTH, PLOT_WIDTH, LEFT, _LINE = 900, 780, 80, 19
@@ -32,10 +35,38 @@ def level(y: float, label: str) -> list[str]:
     return [line, text(LEFT - 8, y + 4, label, FAINT, END)]
 
 
-def tick(x: float, top: int, bottom: int, label: str) -> list[str]:
-    """A grid line down the plot, with its label below."""
-    line = path(f"M{x:.1f} {top}V{bottom}", f'stroke="{GRID}"')
-    return [line, text(x, bottom + 18, label, FAINT, MIDDLE)]
+class SharePlot(NamedTuple):
+    """The area in which a share of samples is drawn over a latency, both on log axes."""
+
+    top: int
+    height: int
+    latency: LogAxis
+    share: LogAxis
+
+    @property
+    def bottom(self) -> int:
+        return self.top + self.height
+
+    def x(self, microseconds: float) -> float:
+        return LEFT + self.latency.position(microseconds) * PLOT_WIDTH
+
+    def y(self, share: float) -> float:
+        return self.top + (1 - self.share.position(share)) * self.height
+
+    def ticks(self, most: int) -> Iterator[str]:
+        """Grid lines down the plot, with their labels below."""
+        for tick in self.latency.fitting_ticks(most):
+            yield path(f"M{self.x(tick):.1f} {self.top}V{self.bottom}", f'stroke="{GRID}"')
+            yield text(self.x(tick), self.bottom + 18, latency_label(tick), FAINT, MIDDLE)
+
+    def levels(self) -> Iterator[str]:
+        for power in range(round(-math.log10(self.share.low)) + 1):
+            yield from level(self.y(10**-power), share_label(power))
+
+    def limit(self, microseconds: float, label: str, stroke: str) -> Iterator[str]:
+        x = self.x(microseconds)
+        yield path(f"M{x:.1f} {self.top - 4}V{self.bottom}", stroke)
+        yield text(x, self.top - 8, label, ALERT, MIDDLE)
 
 
 class TextColumn:

@@ -3,7 +3,7 @@
 import math
 
 from rttune.latency.views import svg
-from rttune.latency.views.log_axes import LogAxis, axis_around, latency_label, share_label
+from rttune.latency.views.log_axes import LogAxis, axis_around, latency_label
 from rttune.latency.views.svg import ALERT, FAINT, LEFT, MIDDLE, PLOT_WIDTH, TextColumn
 from rttune.latency.wording import describe_seconds
 from rttune.watch.record import Delays, WatchRecord
@@ -62,15 +62,13 @@ def timeline_svg(record: WatchRecord) -> str | None:
     return svg.document(wording.TIMELINE_TITLE, svg.WIDTH, bottom + 34, parts)
 
 
-def _tail(delays: Delays, axis: LogAxis, shares: LogAxis, bottom: int) -> str:
+def _tail(delays: Delays, plot: svg.SharePlot) -> str:
     """It steps down at each bucket's end, so it never understates a delay."""
-    outline, longer = f"M{LEFT} {bottom - _PLOT_HEIGHT}", delays.samples
+    outline, longer = f"M{LEFT} {plot.top}", delays.samples
     for bucket in delays.histogram:
         longer -= bucket.samples
-        x = LEFT + axis.position(min(bucket.up_to_us, delays.max_us)) * PLOT_WIDTH
-        outline += (
-            f"H{x:.1f}V{bottom - shares.position(longer / delays.samples) * _PLOT_HEIGHT:.1f}"
-        )
+        x, y = plot.x(min(bucket.up_to_us, delays.max_us)), plot.y(longer / delays.samples)
+        outline += f"H{x:.1f}V{y:.1f}"
     return outline
 
 
@@ -96,17 +94,10 @@ def distributions_svg(record: WatchRecord) -> str | None:
     ends_us = [us for _, one in shown for us in (one.histogram[0].up_to_us, one.max_us)]
     axis, top = axis_around([record.threshold_us, *ends_us]), legend.y + 16
     powers = math.floor(math.log10(max(one.samples for _, one in shown))) + 1
-    shares, bottom = LogAxis(10.0**-powers, 1), top + _PLOT_HEIGHT
-    parts = [*legend.parts]
-    for power in range(powers + 1):
-        parts += svg.level(top + _PLOT_HEIGHT * power / powers, share_label(power))
-    for tick in axis.fitting_ticks(_MOST_TICKS):
-        x = LEFT + axis.position(tick) * PLOT_WIDTH
-        parts += svg.tick(x, top, bottom, latency_label(tick))
-    x = LEFT + axis.position(record.threshold_us) * PLOT_WIDTH
-    parts += [_axes(top), svg.path(f"M{x:.1f} {top - 4}V{bottom}", _THRESHOLD)]
-    parts.append(svg.text(x, top - 8, "threshold", ALERT, MIDDLE))
+    plot = svg.SharePlot(top, _PLOT_HEIGHT, axis, LogAxis(10.0**-powers, 1))
+    parts = [*legend.parts, *plot.levels(), *plot.ticks(_MOST_TICKS), _axes(top)]
+    parts += plot.limit(record.threshold_us, "threshold", _THRESHOLD)
     for index, (_, delays) in enumerate(shown):
         stroke = f'stroke="{svg.colour(index)}" stroke-width="1.8"'
-        parts.append(svg.path(_tail(delays, axis, shares, bottom), stroke))
-    return svg.document(title, svg.WIDTH, bottom + 34, parts)
+        parts.append(svg.path(_tail(delays, plot), stroke))
+    return svg.document(title, svg.WIDTH, plot.bottom + 34, parts)
