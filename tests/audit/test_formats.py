@@ -9,10 +9,12 @@ from hypothesis import given
 from hypothesis import strategies as st
 from markdown_it import MarkdownIt
 
-from rttune.audit.profile import Waiver, profile_hash
+from rttune.audit.profile import Waiver, build_profile, profile_hash
+from rttune.audit.profile_files import merge_settings
 from rttune.audit.results import WEIGHTS, WORST_FIRST
 from rttune.audit.views.junit import audit_junit
 from rttune.audit.views.markdown import audit_markdown
+from rttune.audit.views.profiles import describe_budget
 from rttune.audit.views.prometheus import audit_prometheus
 from rttune.cli.audit import FORMATS
 from rttune.render.escaping import prometheus_label
@@ -28,6 +30,7 @@ from tests.support.runs import emulated_run, make_run
 from tests.support.stock import apply
 
 NOON = datetime(2026, 1, 2, 12, tzinfo=timezone.utc)
+SEVEN_NINES = {"latency": {"percentile": 99.99999}}
 ODD_NAME = '=<script>|"\\\x1b\n# *x*'
 LABEL = r'"((?:[^"\\\n]|\\["\\n])*)"'
 
@@ -147,6 +150,12 @@ def test_a_ticket_is_bounded_and_keeps_what_matters_most(audit):
     assert "cannot be read" in text and "2001-01-01, expired" in text and "\n| 1 |" in text
     left_out = re.findall(r"Not shown: (.*)\.", text)
     assert left_out == ["36 warn", "18 more waivers", "97 older runs", "497 more journal records"]
+
+
+def test_a_percentile_of_seven_nines_is_not_rounded_to_all_samples(audit):
+    assert "| p99.99999 " in ticket_markdown(Evidence(audit, runs=[make_run(percentile=99.99999)]))
+    profile = build_profile("strict", merge_settings(audit.case.profile.settings, SEVEN_NINES))
+    assert "for 99.99999% of samples" in describe_budget(profile)
 
 
 def test_a_ticket_says_what_it_has_none_of(audit):

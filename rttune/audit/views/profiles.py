@@ -28,7 +28,7 @@ def profiles_document(profiles: Sequence[Profile]) -> ProfilesDocument:
 
 
 def describe_budget(profile: Profile) -> str:
-    share = f"for {profile.percentile:g}% of samples" if profile.percentile else "and no overrun"
+    share = f"for {profile.percentile:.12g}% of samples" if profile.percentile else "and no overrun"
     period, budget = format_duration(profile.period_us), format_duration(profile.budget_us)
     return f"period {period}, budget {budget} {share}"
 

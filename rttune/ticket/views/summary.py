@@ -6,6 +6,7 @@ from rttune.audit.results import UNSETTLED, Audit, Result
 from rttune.audit.views.markdown import audit_facts, bullets, clipped
 from rttune.audit.views.selection import status_word
 from rttune.audit.views.terminal import tally
+from rttune.latency.distribution import percentile_name
 from rttune.latency.run import Run
 from rttune.latency.scoring import has_no_reply, judge
 from rttune.latency.wording import describe_seconds, figure
@@ -88,7 +89,7 @@ def _latency(run: Run, worst: str) -> str:
 def _run_row(run: Run) -> tuple[str, ...]:
     judged, seconds = judge(run), run.measurement.duration_s
     representative = {True: "yes", False: "no", None: "not known"}[run.representative]
-    statistic = "max" if run.percentile is None else f"p{run.percentile:g}"
+    statistic = "max" if run.percentile is None else percentile_name(run.percentile)
     return (
         ", ".join(
             filter(None, (run.time and describe_time(run.time), run.label or run.measurement.tool))
