@@ -1,6 +1,5 @@
 """The real-time cores of a domain's vCPUs."""
 
-from contextlib import suppress
 from typing import NamedTuple
 
 from rttune.audit.rule import Case
@@ -16,7 +15,6 @@ from rttune.facts.cpuset import CpuSet
 from rttune.facts.libvirt.domain import Domain, DomainThread
 from rttune.facts.qemu import Vm, command, running_vms, vm_uuid
 from rttune.facts.topology import core_of, nodes_of
-from rttune.host.base import NoEvidence
 
 
 class DomainCores(NamedTuple):
@@ -38,16 +36,14 @@ def is_realtime(case: Case, vcpu: DomainThread) -> bool:
 
 def _is_instance(case: Case, domain: Domain, vm: Vm) -> bool:
     uuid = domain.root.find("uuid")
-    with suppress(NoEvidence):
-        same_uuid = uuid is not None and vm_uuid(case.facts, vm.pid) == uuid.text.strip().lower()
-        return same_uuid or command(case.facts, vm.pid).name == domain.name
-    return False
+    same_uuid = uuid is not None and vm_uuid(case.facts, vm.pid) == uuid.text.strip().lower()
+    return same_uuid or command(case.facts, vm.pid).name == domain.name
 
 
 def domain_cores(case: Case, domain: Domain) -> DomainCores:
     facts = case.facts
     running = if_known(running_vms, facts) or ()
-    own = [vm for vm in running if _is_instance(case, domain, vm)]
+    own = [vm for vm in running if if_known(_is_instance, case, domain, vm)]
     others = other_users(case, domain.name, own)
     # The guest that the profile names does not give way to a stopped one, such as its clone.
     taken = others.vms if domain.name == case.profile.vm_name else others.domains | others.vms

@@ -21,6 +21,7 @@ from rttune.audit.wake_placement import can_get_there, out_of_reach
 from rttune.audit.workload import is_named_workload, placed_on_purpose, serves_workload
 from rttune.errors import RttuneError
 from rttune.facts import attributes, isolation, kernel, owners, topology
+from rttune.facts.base import if_known
 from rttune.facts.cmdline import CMDLINE, cmdline
 from rttune.facts.cpuset import CpuSet
 from rttune.facts.isolation import CGROUP
@@ -183,10 +184,9 @@ def user_tasks(case: Case) -> Verdict:
 
 def _open_to_new_threads(case: Case) -> CpuSet:
     """kthread() sets the CPUs of each new thread itself, so moving kthreadd does not carry over."""
-    with suppress(NoEvidence):
-        # Checked for 6.1 and 6.12; later kernels rework which CPUs those are.
-        if not kernel.release_at_least(case.facts, 7, 0):
-            return case.cpus.realtime - isolation.nohz_full(case.facts).cpus - out_of_reach(case)
+    # Checked for 6.1 and 6.12; later kernels rework which CPUs those are.
+    if not kernel.release_at_least(case.facts, 7, 0):
+        return case.cpus.realtime - isolation.nohz_full(case.facts).cpus - out_of_reach(case)
     return CpuSet()
 
 
@@ -207,7 +207,7 @@ def kernel_threads(case: Case) -> Verdict:
     where = case.cpus.realtime.named()
     if not stray:
         found = f"no movable kernel thread may run on {where}"
-        if exposed := _open_to_new_threads(case):
+        if exposed := if_known(_open_to_new_threads, case):
             found += f" now; new ones may use {exposed.named()} until boot.nohz-full passes"
         return Pass(found)
     return Fail(

@@ -1,15 +1,13 @@
 """The kind of core the real-time CPUs are, how hot they run, and whose cache they use."""
 
-from contextlib import suppress
-
 from rttune.audit.rule import Case, rule
 from rttune.audit.verdicts import Fail, NotApplicable, Pass, Unknown, Verdict
 from rttune.facts import resctrl, thermal, topology
+from rttune.facts.base import if_known
 from rttune.facts.cpuinfo import CPUINFO, processor
 from rttune.facts.cpuset import CpuSet
 from rttune.facts.resctrl import RESCTRL, Group
 from rttune.facts.tasks import tasks
-from rttune.host.base import NoEvidence
 from rttune.text import plural, some
 
 
@@ -65,7 +63,7 @@ def cache_allocation(case: Case) -> Verdict:
     facts, cpus = case.facts, case.cpus
     if "cat_l3" not in processor(facts).flags:
         return NotApplicable("this processor does not offer L3 cache allocation", [CPUINFO])
-    if _have_whole_caches(case):
+    if if_known(_have_whole_caches, case):
         evidence = [f"{topology.CPU}/cpu{min(cpus.realtime)}/cache"]
         return Pass(f"no housekeeping CPU shares the L3 of {cpus.realtime.named()}", evidence)
     groups = [_with_pinned_members(case, group) for group in resctrl.groups(facts)]
@@ -86,10 +84,8 @@ def cache_allocation(case: Case) -> Verdict:
 
 def _have_whole_caches(case: Case) -> bool:
     cpus = case.cpus
-    with suppress(NoEvidence):
-        caches = (topology.cache_sharers(case.facts, cpu, 3) for cpu in cpus.realtime)
-        return all(cache and not cache & cpus.housekeeping - cpus.siblings for cache in caches)
-    return False
+    caches = (topology.cache_sharers(case.facts, cpu, 3) for cpu in cpus.realtime)
+    return all(cache and not cache & cpus.housekeeping - cpus.siblings for cache in caches)
 
 
 def _with_pinned_members(case: Case, group: Group) -> Group:

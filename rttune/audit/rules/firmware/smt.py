@@ -1,12 +1,12 @@
 """Giving each real-time CPU a core to itself."""
 
 from collections.abc import Sequence
-from contextlib import suppress
 
 from rttune.audit.changes import Stage, WriteValue
 from rttune.audit.rule import Case, rule
 from rttune.audit.verdicts import Fail, Impact, Pass, Verdict
 from rttune.facts import cpuidle, hotplug, load_balancing, topology
+from rttune.facts.base import if_known
 from rttune.facts.cpuset import CpuSet
 from rttune.facts.tasks import Task, tasks
 from rttune.facts.topology import CPU
@@ -32,7 +32,7 @@ def smt(case: Case) -> Verdict:
     spare = CpuSet(cpu for core in shared for cpu in core - {_thread_to_keep(case, core, occupied)})
     obstacles = _obstacles(case, spare, occupied, threads)
     impact: Impact | None = None
-    if not everywhere and _sleeps(case, spare, threads):
+    if not everywhere and if_known(_sleeps, case, spare, threads):
         found += f"; only the kernel's own work wakes the isolated {spare.named()}"
         impact = "minor"
     if everywhere and not obstacles and _control_does_the_same(case, shared, spare):
@@ -49,11 +49,9 @@ def _sleeps(case: Case, spare: CpuSet, threads: Sequence[Task]) -> bool:
     """A halted thread leaves the whole core to its sibling. One that polls when idle does not."""
     if not threads or spare & case.cpus.realtime or any(t.allowed & spare for t in threads):
         return False
-    with suppress(NoEvidence):
-        facts = case.facts
-        polls = cpuidle.polling_argument(facts) or cpuidle.global_limit_us(facts) == 0
-        return spare <= load_balancing.unbalanced(facts).cpus and not polls
-    return False
+    facts = case.facts
+    polls = cpuidle.polling_argument(facts) or cpuidle.global_limit_us(facts) == 0
+    return spare <= load_balancing.unbalanced(facts).cpus and not polls
 
 
 def _shared_cores(case: Case, cpus: CpuSet) -> list[CpuSet]:

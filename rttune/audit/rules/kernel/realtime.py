@@ -51,7 +51,7 @@ def preempt_rt(case: Case) -> Verdict:
     found = (
         f"{name} is {'PREEMPT_DYNAMIC, not PREEMPT_RT' if dynamic else 'not a PREEMPT_RT kernel'}"
     )
-    change = _automatic_fix(facts)
+    change = if_known(_automatic_fix, facts)
     if change and "kernel" in case.profile.allow:
         return Fail(found, evidence, changes=[change], consent=("kernel",))
     # A person can cure this without any consent, so it stays a failure, not a warning.
@@ -65,10 +65,9 @@ def preempt_rt(case: Case) -> Verdict:
 
 def _automatic_fix(facts: Facts) -> BootRealtimeKernel | None:
     """Whether the loader can boot it once takes longer to tell, so the plan finds that out."""
-    with suppress(NoEvidence):
-        source = kernel_source(facts)
-        if source.package and facts.host.exists(_GRUB_MENU):
-            return BootRealtimeKernel(source.package, newest_realtime(facts.host))
+    source = kernel_source(facts)
+    if source.package and facts.host.exists(_GRUB_MENU):
+        return BootRealtimeKernel(source.package, newest_realtime(facts.host))
     return None
 
 

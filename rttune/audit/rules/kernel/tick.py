@@ -1,16 +1,13 @@
 """The scheduler tick, as it is set up and as it was seen."""
 
-from contextlib import suppress
-
 from rttune.audit.rule import Case, rule
 from rttune.audit.verdicts import Fail, Info, Verdict
 from rttune.facts import isolation, kernel, tick
-from rttune.facts.base import Facts
+from rttune.facts.base import Facts, if_known
 from rttune.facts.cpuset import CpuSet
 from rttune.facts.interrupts import INTERRUPTS, activity
 from rttune.facts.kernel_features import TIMER_LIST
 from rttune.facts.machine import CLOCKSOURCES
-from rttune.host.base import NoEvidence
 from rttune.text import some
 
 # Fewer ticks than this in a sample are too few to tell a running tick from stray timers.
@@ -22,23 +19,21 @@ def _busy_with_timers(facts: Facts, cpus: CpuSet) -> dict[int, float] | None:
 
     None where no sample can tell. Counts since boot cannot: they mix all that a CPU has done.
     """
-    with suppress(NoEvidence):
-        seconds, hz = activity(facts).seconds, tick.hz(facts)
-        if not seconds or not hz or seconds * hz < _FEWEST_TICKS:
+    seconds, hz = activity(facts).seconds, tick.hz(facts)
+    if not seconds or not hz or seconds * hz < _FEWEST_TICKS:
+        return None
+    rates = {}
+    for cpu in sorted(cpus):
+        if (count := tick.timer_interrupts(facts, cpu)) is None:
             return None
-        rates = {}
-        for cpu in sorted(cpus):
-            if (count := tick.timer_interrupts(facts, cpu)) is None:
-                return None
-            if count / seconds >= hz / 2:
-                rates[cpu] = count / seconds
-        return rates
-    return None
+        if count / seconds >= hz / 2:
+            rates[cpu] = count / seconds
+    return rates
 
 
 def _observed(facts: Facts, cpus: CpuSet, mode: str, evidence: list[str]) -> Verdict:
     """A tick is right on a CPU that has two tasks or polls in idle, so only a lone task tells."""
-    rates = _busy_with_timers(facts, cpus)
+    rates = if_known(_busy_with_timers, facts, cpus)
     if rates is None:
         return Info(f"{mode}; whether the tick stops was not observed", evidence)
     evidence = [*evidence, INTERRUPTS]

@@ -1,20 +1,18 @@
 """The KVM device and the parameters of its modules. The live value decides, never the request."""
 
-from contextlib import suppress
-
 from rttune.audit.changes import WriteValue, set_argument
 from rttune.audit.guests import judged_vms
 from rttune.audit.rule import Case, rule
 from rttune.audit.verdicts import Fail, NotApplicable, Pass, Unknown, Verdict
 from rttune.facts import attributes, kernel, kvm, machine
-from rttune.facts.base import if_captured
+from rttune.facts.base import if_captured, if_known
 from rttune.facts.cmdline import cmdline
 from rttune.facts.cpuinfo import CPUINFO, processor
 from rttune.facts.kvm import parameter_path
 from rttune.facts.qemu import command
 from rttune.facts.qemu_cmdline import is_on
 from rttune.facts.topology import CPU
-from rttune.host.base import Malformed, NoEvidence, NotCaptured
+from rttune.host.base import Malformed, NotCaptured
 
 _DEVICE = "/dev/kvm"
 _MULTIHIT = f"{CPU}/vulnerabilities/itlb_multihit"
@@ -144,13 +142,11 @@ def nx_huge_pages(case: Case) -> Verdict:
 
 def _guests_keep_their_cpus(case: Case) -> bool:
     """With ``-overcommit cpu-pm=on`` neither HLT nor PAUSE leaves the guest."""
-    with suppress(NoEvidence):
-        lines = [command(case.facts, vm.pid) for vm in judged_vms(case)]
-        on_x86 = processor(case.facts).architecture == "x86_64"
-        # QEMU takes the last -overcommit alone.
-        options = ((line.each("overcommit") or [{}])[-1] for line in lines)
-        return on_x86 and bool(lines) and all(is_on(last.get("cpu-pm")) for last in options)
-    return False
+    lines = [command(case.facts, vm.pid) for vm in judged_vms(case)]
+    on_x86 = processor(case.facts).architecture == "x86_64"
+    # QEMU takes the last -overcommit alone.
+    options = ((line.each("overcommit") or [{}])[-1] for line in lines)
+    return on_x86 and bool(lines) and all(is_on(last.get("cpu-pm")) for last in options)
 
 
 @rule("kvm.pause-exits")
@@ -162,7 +158,7 @@ def pause_exits(case: Case) -> Verdict:
         return _absent(name)
     if not value:
         return Pass(f"{name} = 0", [parameter_path(name)])
-    if _guests_keep_their_cpus(case):
+    if if_known(_guests_keep_their_cpus, case):
         return Pass(f"{name} = {value}, but {_OWN_CPUS}", [parameter_path(name)])
     return _set_at_boot(case, name, "0", f"{name} = {value}")
 
@@ -190,7 +186,7 @@ def halt_poll(case: Case) -> Verdict:
         changes.append(WriteValue(growth, "2"))
     if not changes:
         return Pass(found, [path], wanted)
-    if not want and _guests_keep_their_cpus(case):
+    if not want and if_known(_guests_keep_their_cpus, case):
         return Pass(f"halt_poll_ns = {poll_ns}, but {_OWN_CPUS}", [path])
     return Fail(found, [change.path for change in changes], wanted, changes=changes)
 

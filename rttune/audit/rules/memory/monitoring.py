@@ -1,7 +1,5 @@
 """Kernel work that keeps watch over memory: DAMON, and the folding of counters."""
 
-from contextlib import suppress
-
 from rttune.audit.catalogue import Knob
 from rttune.audit.changes import WriteValue
 from rttune.audit.knobs import judge_knob
@@ -10,7 +8,7 @@ from rttune.audit.verdicts import Fail, NotApplicable, Pass, Verdict
 from rttune.facts import attributes, isolation, kernel
 from rttune.facts.base import Facts, if_known
 from rttune.facts.tasks import tasks
-from rttune.host.base import NoEvidence, NotCaptured, Unreadable
+from rttune.host.base import NotCaptured, Unreadable
 from rttune.text import plural, some
 
 STAT_INTERVAL = "/proc/sys/vm/stat_interval"
@@ -53,10 +51,8 @@ def damon(case: Case) -> Verdict:
 
 def _vmstat_spares_realtime_cpus(case: Case) -> bool:
     facts, realtime = case.facts, case.cpus.realtime
-    with suppress(NoEvidence):
-        isolated = isolation.domain_isolated(facts).cpus | isolation.nohz_full(facts).cpus
-        return bool(realtime) and realtime <= isolated and kernel.release_at_least(facts, 6, 12)
-    return False
+    isolated = isolation.domain_isolated(facts).cpus | isolation.nohz_full(facts).cpus
+    return bool(realtime) and realtime <= isolated and kernel.release_at_least(facts, 6, 12)
 
 
 @rule("mem.stat-interval")
@@ -64,6 +60,6 @@ def stat_interval(case: Case) -> Verdict:
     knob = Knob(STAT_INTERVAL, "10", at_least=True)
     want = case.profile.want("mem.stat-interval")
     verdict = judge_knob(knob, case.facts, want)
-    if isinstance(verdict, Fail) and want is None and _vmstat_spares_realtime_cpus(case):
+    if isinstance(verdict, Fail) and want is None and if_known(_vmstat_spares_realtime_cpus, case):
         return Pass(f"{verdict.found}, and this kernel spares isolated CPUs", verdict.evidence)
     return verdict
