@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from rttune.audit.configuration import evidence_of
 from rttune.audit.firmware_settings import KEY_PREFIX
+from rttune.audit.grouping import grouped
 from rttune.audit.profile import Profile
 from rttune.audit.results import Audit
 from rttune.errors import RttuneError, did_you_mean
@@ -87,12 +88,10 @@ def _may_pick_its_clock(facts: Facts) -> bool:
 
 def _reading(shown: Sequence[FirmwareSetting], lacking: list[str], audit: Audit) -> FirmwareReading:
     parts = [_judged(setting, audit) for setting in shown if setting.value is not None]
-    unread: dict[str, list[str]] = {}
-    for setting in shown:
-        if setting.value is None:
-            unread.setdefault(setting.problem, []).append(setting.attribute.name)
-    for problem, names in unread.items():
-        parts.append(FirmwareReading(None, f"{', '.join(names)} not read: {problem}"))
+    unread = [setting for setting in shown if setting.value is None]
+    for problem, alike in grouped(unread, lambda setting: setting.problem).items():
+        names = ", ".join(setting.attribute.name for setting in alike)
+        parts.append(FirmwareReading(None, f"{names} not read: {problem}"))
     if lacking:
         parts.append(FirmwareReading(None, f"no setting shown for {', '.join(lacking)}"))
     verdicts = {part.right for part in parts}

@@ -1,5 +1,6 @@
 """Other programs that set the link's card up, and so undo its tuning."""
 
+from rttune.audit.grouping import grouped
 from rttune.audit.rule import Case
 from rttune.audit.rules.link.card import card_rule
 from rttune.audit.rules.link.drivers import Driver, driver_of
@@ -27,7 +28,7 @@ def rival_owners(case: Case, card: Nic) -> Verdict:
     if not contrary:
         found = f"no .link file or NetworkManager profile works against the tuning of {card.name}"
         return Pass(found, evidence)
-    by_file = {path: [claim for claim in contrary if claim.path == path] for path in evidence}
+    by_file = grouped(contrary, lambda claim: claim.path)
     found = "; ".join(f"{path} sets {some(map(str, own), 4)}" for path, own in by_file.items())
     manual = f"take those lines out of {some(evidence, 3)}"
     if any(claim.by_network_manager for claim in contrary):
