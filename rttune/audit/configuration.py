@@ -53,6 +53,9 @@ class Difference(NamedTuple):
     old: str
     new: str
 
+    def __str__(self) -> str:
+        return f"{self.subject} was {self.old}, and is now {self.new}"
+
 
 def relevant_arguments(line: str) -> str:
     arguments = parse_cmdline(public_line(line)).arguments

@@ -83,7 +83,7 @@ def _changes(then: _Recorded, now: _Recorded) -> list[str]:
         *config.changed_values(then.values, now.values),
         *config.changed_verdicts(then.statuses, now.statuses, ignored),
     ]
-    return [f"{subject} was {old}, and is now {new}" for subject, old, new in changes]
+    return [str(change) for change in changes]
 
 
 def _gaps(then: _Recorded, now: _Recorded, audit: Audit) -> list[str]:

@@ -93,10 +93,7 @@ def signed_baseline() -> str:
 def why_stale(signed: SignOff, now: Checklist) -> list[str]:
     """Why a go that was signed says nothing of the machine as it is now."""
     audit = now.audit
-    reasons = [
-        f"{subject} was {old}, and is now {new}"
-        for subject, old, new in changed_values(signed.configuration, identity(audit))
-    ]
+    reasons = [str(change) for change in changed_values(signed.configuration, identity(audit))]
     if signed.profile_hash != profile_hash(audit.case.profile):
         reasons.append("the profile has changed")
     reasons += [why for item in now.items if item.id in _OF_THE_MACHINE for why in item.reasons]

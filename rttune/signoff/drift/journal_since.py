@@ -115,8 +115,7 @@ def _is_in_effect(host: LiveHost, write: _Write) -> bool | None:
     with suppress(Gone, NoEvidence, ValueError):
         if not isinstance(setting, UnitActivity):
             return setting.same(host, setting.read(host), write.value)
-        running = service(Facts(host), setting.unit).running
-        return None if running is None else running == (write.value == "running")
+        return service(Facts(host), setting.unit).running == (write.value == "running")
     return None
 
 
