@@ -3,7 +3,6 @@
 The kernel gives a device a new ifindex when its driver binds again, and keeps it over a rename.
 """
 
-import errno
 import re
 from dataclasses import field
 from typing import Any, TypeGuard
@@ -15,11 +14,10 @@ from rttune.facts.base import Facts, if_known
 from rttune.facts.locality import NET
 from rttune.facts.nic import nic
 from rttune.host.base import Host, NoEvidence
-from rttune.host.commands import ProgramMissing
 from rttune.host.writable import WritableHost
 from rttune.lazy_dataclass import lazy_dataclass
 from rttune.tuning.kernel_settings import Attribute
-from rttune.tuning.settings import Gone, Setting
+from rttune.tuning.settings import Gone, Setting, run_checked
 
 _TIMEOUT_S = 60
 # Below device/ lie the files of the bus, which outlive the interface.
@@ -119,12 +117,7 @@ class LinkOption(Setting, type_name="link-option"):
     def write(self, host: WritableHost, value: str) -> None:
         command = ethtool.SET[self.group]
         argv = ["ethtool", command, self.present_name(host), self.option, value]
-        try:
-            done = host.run(argv, _TIMEOUT_S)
-        except ProgramMissing:
-            raise OSError(errno.ENOENT, "ethtool is not installed") from None
-        if done.status:
-            raise OSError(errno.EIO, f"ethtool {command} failed: {done.complaint}")
+        run_checked(host, *argv, label=f"ethtool {command}", timeout_s=_TIMEOUT_S)
 
     def record(self) -> dict[str, Any]:
         return super().record() | {"interface": self.interface, "resets": self.resets}

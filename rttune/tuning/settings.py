@@ -3,6 +3,7 @@
 Preview, apply and rollback all work on settings, with every value as text.
 """
 
+import errno
 from abc import ABC, abstractmethod
 from dataclasses import fields
 from typing import Any, ClassVar
@@ -10,6 +11,7 @@ from typing import Any, ClassVar
 from rttune.facts.base import Facts
 from rttune.facts.cpuset import CpuSet
 from rttune.host.base import Host
+from rttune.host.commands import ProgramMissing
 from rttune.host.writable import WritableHost
 
 
@@ -83,3 +85,14 @@ class Setting(ABC):
     def record(self) -> dict[str, Any]:
         compared = (field.name for field in fields(self) if field.compare)  # type: ignore[arg-type]
         return {"type": self.type_name, **{name: getattr(self, name) for name in compared}}
+
+
+def run_checked(host: WritableHost, *argv: str, label: str = "", timeout_s: float = 300) -> str:
+    """What a program prints. Raises OSError, which says ``label`` or else its name."""
+    try:
+        done = host.run(argv, timeout_s)
+    except ProgramMissing:
+        raise OSError(errno.ENOENT, f"{argv[0]} is not installed") from None
+    if done.status:
+        raise OSError(errno.EIO, f"{label or argv[0]} failed: {done.complaint}")
+    return done.stdout

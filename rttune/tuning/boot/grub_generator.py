@@ -17,8 +17,8 @@ from rttune.tuning.boot.grub_defaults import DEFAULTS, DROP_IN
 from rttune.tuning.boot.kernel_lines import GRUB_CONFIGS, rewritten
 from rttune.tuning.boot.menu_changes import grub_menu_changes
 from rttune.tuning.boot.record import Record
-from rttune.tuning.boot.settings import run_checked
 from rttune.tuning.boot.text_files import encode, files_in, read_text
+from rttune.tuning.settings import run_checked
 
 _UNSHARE = "/usr/bin/unshare"
 # For a mount namespace of its own, in which a copy in memory covers the folder. /boot is read-only

@@ -5,28 +5,17 @@ import re
 
 from rttune.facts.kernel import named_realtime
 from rttune.host.base import Host, Malformed
-from rttune.host.commands import ProgramMissing
 from rttune.host.writable import WritableHost
 from rttune.lazy_dataclass import lazy_dataclass
 from rttune.tuning.boot.layers import Layer
 from rttune.tuning.boot.text_files import encode, read_text
 from rttune.tuning.file_settings import File
-from rttune.tuning.settings import Setting
+from rttune.tuning.settings import Setting, run_checked
 
 UNSET = "unset"
 _ENVIRONMENT_HEADER = "# GRUB Environment Block\n"
 _ENVIRONMENT_LINE = re.compile(r"^([^#=\n]+)=((?:\\.|[^\\\n])*)\n", re.MULTILINE | re.DOTALL)
 LOADER_VARIABLE = "/sys/firmware/efi/efivars/{}-4a67b082-0a4c-41cf-b6c7-440b29bb8c4f"
-
-
-def run_checked(host: WritableHost, *argv: str) -> str:
-    try:
-        done = host.run(argv)
-    except ProgramMissing:
-        raise OSError(errno.ENOENT, f"{argv[0]} is not installed") from None
-    if done.status:
-        raise OSError(errno.EIO, f"{argv[0]} failed: {done.complaint}")
-    return done.stdout
 
 
 def parse_environment(text: str) -> dict[str, str]:
