@@ -65,12 +65,12 @@ def policies(facts: Facts, cpus: CpuSet) -> tuple[Policy, ...]:
     return tuple(found)
 
 
-def offers_governor(facts: Facts, policy: Policy, governor: str) -> bool:
+def offers_performance(facts: Facts, policy: Policy) -> bool:
     offered = facts.host.parse_peeked(
         f"{policy.folder}/scaling_available_governors",
         lambda text: [parse_word(word) for word in text.split()],
     )
-    return offered is None or governor in offered
+    return offered is None or "performance" in offered
 
 
 def energy_preference(facts: Facts, policy: Policy) -> str | None:

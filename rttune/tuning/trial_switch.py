@@ -64,16 +64,11 @@ class TrialSetup(NamedTuple):
 def why_no_trial_boots(host: Host) -> RttuneError | None:
     """Why this machine cannot be taken through trial boots with nobody attending. It only reads."""
     facts = Facts(host)
+    remedy = "End it with 'rttune confirm' or 'rttune rollback'."
     if host.exists(kernel_trial_path()):
-        return RttuneError(
-            "The trial of a real-time kernel is still open.",
-            "End it with 'rttune confirm' or 'rttune rollback'.",
-        )
+        return RttuneError("The trial of a real-time kernel is still open.", remedy)
     if host.exists(trial_path()):
-        return RttuneError(
-            "A trial of 'rttune apply --boot-once' is still open.",
-            "End it with 'rttune confirm' or 'rttune rollback'.",
-        )
+        return RttuneError("A trial of 'rttune apply --boot-once' is still open.", remedy)
     try:
         plan_one_boot(host, Edit(), None, "0")
         if isinstance(host, WritableHost):

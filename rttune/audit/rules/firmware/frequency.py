@@ -52,9 +52,7 @@ def governor(case: Case) -> Verdict:
 
 def _to_performance(case: Case, policy: Policy) -> list[Change]:
     facts, path = case.facts, f"{policy.folder}/scaling_governor"
-    if not (
-        attributes.writable(facts, path) and cpufreq.offers_governor(facts, policy, "performance")
-    ):
+    if not (attributes.writable(facts, path) and cpufreq.offers_performance(facts, policy)):
         return []
     paths = [path]
     # The governor overwrites the preference and then locks it. Written first, the old one is
