@@ -5,7 +5,6 @@ import os
 import re
 import shlex
 import shutil
-import signal
 import sys
 import tempfile
 from collections.abc import Iterator, Mapping, Sequence
@@ -16,7 +15,7 @@ from typing import Any
 from rttune.errors import RttuneError
 from rttune.fleet.scripts import last_words
 from rttune.fleet.transport import Member, Reply
-from rttune.host.signals import handling
+from rttune.host.signals import STOP_SIGNALS, handling
 
 _READ_TIMEOUT_S, _CHANGE_TIMEOUT_S = 600, 1800
 _RESULTS = ("runner_on_ok", "runner_on_failed", "runner_on_unreachable")
@@ -159,7 +158,7 @@ class Ansible:
         runner = Runner(
             config, event_handler=keep, cancel_callback=lambda: self.interrupted and not changes
         )
-        with handling(self._note_signal, signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
+        with handling(self._note_signal, *STOP_SIGNALS):
             runner.run()
         if self.interrupted and not changes:
             raise KeyboardInterrupt

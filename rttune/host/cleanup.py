@@ -7,12 +7,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from rttune.host import children
-
-
-def _ignore_signals() -> None:
-    # systemd stops a session by signalling every process in it.
-    for number in (signal.SIGHUP, signal.SIGINT, signal.SIGTERM):
-        signal.signal(number, signal.SIG_IGN)
+from rttune.host.signals import ignore_stop_signals
 
 
 @contextmanager
@@ -26,7 +21,7 @@ def run_afterwards(
     shell = children.spawn(
         ["/bin/sh", "-c", f"read -r _\n{script}", "sh", *arguments],
         cpus,
-        prepare=_ignore_signals,
+        prepare=ignore_stop_signals,
         last_signal=signal.SIGCONT,  # which leaves it running
         cwd=cwd,
         stdin=subprocess.PIPE,

@@ -1,4 +1,4 @@
-"""Handling signals otherwise for a while."""
+"""Handling signals otherwise, for a while or for good."""
 
 import signal
 from collections.abc import Callable, Iterator
@@ -6,6 +6,19 @@ from contextlib import contextmanager
 from types import FrameType
 
 Handler = Callable[[int, FrameType | None], object] | signal.Handlers
+
+STOP_SIGNALS = (signal.SIGHUP, signal.SIGINT, signal.SIGTERM)
+
+
+def handle(handler: Handler, *numbers: signal.Signals) -> None:
+    """For the rest of this process."""
+    for number in numbers:
+        signal.signal(number, handler)
+
+
+def ignore_stop_signals() -> None:
+    """For a child that cleans up: systemd stops a session by signalling every process in it."""
+    handle(signal.SIG_IGN, *STOP_SIGNALS)
 
 
 @contextmanager

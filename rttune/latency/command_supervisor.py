@@ -17,13 +17,13 @@ from contextlib import suppress
 from typing import Literal, NamedTuple
 
 from rttune.host import subreaper
+from rttune.host.signals import STOP_SIGNALS, handle, ignore_stop_signals
 
 STARTED = "started"
 TERM_GRACE_S = 2.0
 _POLL_S = 0.05
 _PIPE_BYTES = 1 << 20
 _LEAF = "rttune-probe"
-_STOP_SIGNALS = (signal.SIGHUP, signal.SIGINT, signal.SIGTERM)
 
 Step = Literal["cgroup", "cpu", "policy", "exec"]
 Interruption = Literal["duration", "request", "flood", "disk"]
@@ -119,8 +119,7 @@ def _become_program(orders: Orders, argv: list[str], outputs: list[int], refusal
         subreaper.die_with_parent()
         for target, descriptor in enumerate([os.open(os.devnull, os.O_RDONLY), *outputs]):
             os.dup2(descriptor, target)
-        for number in (*_STOP_SIGNALS, signal.SIGQUIT, signal.SIGPIPE, signal.SIGXFSZ):
-            signal.signal(number, signal.SIG_DFL)
+        handle(signal.SIG_DFL, *STOP_SIGNALS, signal.SIGQUIT, signal.SIGPIPE, signal.SIGXFSZ)
         step = "cgroup"
         if orders.cgroup:
             with open(f"{_cgroup_to_join(orders.cgroup)}/cgroup.procs", "w") as file:
@@ -257,9 +256,7 @@ def _tidy(orders: Orders) -> None:
 
 def main() -> None:
     orders, argv = Orders(*json.loads(sys.argv[1])), sys.argv[2:]
-    # systemd stops a session by signalling every process in it.
-    for number in _STOP_SIGNALS:
-        signal.signal(number, signal.SIG_IGN)
+    ignore_stop_signals()
     subreaper.adopt_orphans()
     try:
         program = _RunningProgram(orders, argv)

@@ -25,8 +25,9 @@ from rttune.facts.tracing import TRACEFS
 from rttune.host import children
 from rttune.host.cleanup import run_afterwards
 from rttune.host.live import LiveHost
+from rttune.host.signals import handle
 from rttune.latency.run import CpuRow, Measurement, Setup
-from rttune.latency.targets import Placement, Started, on_signals, running
+from rttune.latency.targets import Placement, Started, running
 
 _HWLAT_THRESHOLD_US = 10
 _MASK = "tracing_cpumask"
@@ -50,7 +51,7 @@ def on_firmware(facts: Facts, place: Placement, budget_us: float) -> Iterator[St
         process = children.spawn(
             [program, *options],
             place.housekeeping,
-            prepare=lambda: on_signals(signal.SIG_DFL),
+            prepare=lambda: handle(signal.SIG_DFL, signal.SIGINT, signal.SIGHUP),
             last_signal=signal.SIGINT,
             env=os.environ | {"PYTHONUNBUFFERED": "1"},
             pass_fds=in_use,

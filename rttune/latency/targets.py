@@ -16,6 +16,7 @@ from rttune.facts.machine import guest_execution
 from rttune.host import children
 from rttune.host.commands import SYSTEM_PATH, ssh_argv
 from rttune.host.live import LiveHost
+from rttune.host.signals import handle
 from rttune.latency import guest_scripts, loads, probes
 from rttune.latency.behind_ssh import pinning_behind_ssh, vm_behind_ssh
 from rttune.latency.run import Setup
@@ -101,11 +102,6 @@ def shell(script: str, path: str, cpus: CpuSet) -> "subprocess.Popen[bytes]":
     return children.spawn(["/bin/sh", "-c", script], cpus, env=environment, **_PIPES)
 
 
-def on_signals(action: signal.Handlers) -> None:
-    for number in (signal.SIGINT, signal.SIGHUP):
-        signal.signal(number, action)
-
-
 def over_ssh(
     place: Placement, target: str, load: Sequence[str], vcpus: CpuSet | None, may_prompt: bool
 ) -> AbstractContextManager[Started]:
@@ -133,7 +129,7 @@ def shell_over_ssh(
         ssh_argv([children.find_program("ssh"), *options, target], script),
         cpus,
         # ssh keeps our terminal, to ask for a password, but must not die of a Ctrl-C on it.
-        prepare=lambda: on_signals(signal.SIG_IGN),
+        prepare=lambda: handle(signal.SIG_IGN, signal.SIGINT, signal.SIGHUP),
         # BatchMode does not reach the ssh of a ProxyJump, which would open /dev/tty.
         start_new_session=not may_prompt,
         **_PIPES,

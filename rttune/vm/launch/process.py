@@ -22,6 +22,7 @@ from rttune.errors import RttuneError
 from rttune.facts.qemu_cmdline import QemuCommand
 from rttune.host.children import find_program
 from rttune.host.invocation import same_command_as_root
+from rttune.host.signals import ignore_stop_signals
 from rttune.vm.launch.invocation import Launch, Wrapper
 from rttune.vm.launch.words import SCRIPT_ARGUMENTS
 from rttune.vm.qemu import find_qemu
@@ -115,8 +116,7 @@ def _end_marked(mark: str) -> None:
 
 def _guard(reader: int, mark: str) -> NoReturn:
     try:
-        for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
-            signal.signal(number, signal.SIG_IGN)
+        ignore_stop_signals()
         detach()
         if not os.read(reader, 1):
             _end_marked(mark)
