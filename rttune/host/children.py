@@ -6,15 +6,16 @@ import pwd
 import shutil
 import signal
 import subprocess
-from collections.abc import Callable, Collection, Sequence
-from contextlib import suppress
+from collections.abc import Callable, Collection, Iterator, Sequence
+from contextlib import contextmanager, suppress
 from typing import Any
 
-from rttune.host.commands import SYSTEM_PATH, ProgramMissing
+from rttune.host.commands import SYSTEM_PATH, Completed, ProgramMissing
 from rttune.host.packages import install_command
 
 _PR_SET_PDEATHSIG = 1
 _OVERFLOW_ID = 65534
+_POLL_S = 0.2
 _prctl = ctypes.CDLL(None).prctl
 
 
@@ -85,3 +86,24 @@ def end(process: "subprocess.Popen[bytes]", grace_s: float = 5) -> None:
         with suppress(psutil.Error):
             member.kill()
     process.wait()
+
+
+@contextmanager
+def ending(process: "subprocess.Popen[bytes]", grace_s: float = 5) -> Iterator[None]:
+    """However the block ends, the child is ended and its pipes are closed."""
+    with process:
+        try:
+            yield
+        finally:
+            end(process, grace_s)
+
+
+def collect(process: "subprocess.Popen[bytes]", give_up: Callable[[], bool]) -> Completed | None:
+    """Wait for a child and its output. With None, it was given up on and has been ended."""
+    with ending(process):
+        while not give_up():
+            with suppress(subprocess.TimeoutExpired):
+                outputs = process.communicate(timeout=_POLL_S)
+                texts = ((output or b"").decode(errors="replace") for output in outputs)
+                return Completed(process.returncode, *texts)
+    return None

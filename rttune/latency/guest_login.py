@@ -13,7 +13,7 @@ from rttune.latency import guest_scripts, link_script, probes, targets
 from rttune.latency.link_survey import Survey
 from rttune.latency.trusted_command import service_environment
 
-_LIMIT_S, _TICK_S = 60.0, 0.2
+_LIMIT_S = 60.0
 _OPTIONS = ("BatchMode=yes", "ConnectTimeout=20", "LogLevel=ERROR")
 # A service has no agent, and no connection of the user's to share.
 _ALONE = ("IdentityAgent=none", "ControlPath=none")
@@ -62,23 +62,12 @@ def ask_guest(
         stdout=subprocess.PIPE,
         stderr=subprocess.STDOUT,
     )
+    deadline = time.monotonic() + _LIMIT_S
+    done = children.collect(process, lambda: time.monotonic() >= deadline or cancelled())
+    output = done.stdout if done else ""
     survey = Survey(target)
-    said = [line for line in _output(process, cancelled).splitlines() if not survey.hear(line)]
+    said = [line for line in output.splitlines() if not survey.hear(line)]
     if link_script.SURVEYED not in said:
         last = next((line.strip() for line in reversed(said) if line.strip()), "no answer")
         raise NoLogin(target, last[:200].rstrip("."), unattended)
     return survey
-
-
-def _output(process: "subprocess.Popen[bytes]", cancelled: Callable[[], bool]) -> str:
-    deadline = time.monotonic() + _LIMIT_S
-    with process:
-        try:
-            while time.monotonic() < deadline and not cancelled():
-                try:
-                    return process.communicate(timeout=_TICK_S)[0].decode(errors="replace")
-                except subprocess.TimeoutExpired:
-                    continue
-        finally:
-            children.end(process)
-    return ""

@@ -99,7 +99,5 @@ def under_load(
             stdout=subprocess.DEVNULL,
             stderr=subprocess.DEVNULL,
         )
-        try:
+        with children.ending(process, grace_s=15):
             yield lambda: process.poll() is None
-        finally:
-            children.end(process, grace_s=15)

@@ -68,10 +68,7 @@ class BusCounter:
     def finish(self) -> float | None:
         if self._perf is None:
             return None
-        with self._perf as perf:
-            perf.send_signal(signal.SIGINT)
-            try:
-                return cycles_per_wake_up(perf.communicate(timeout=_LIMIT_S)[1].decode("latin-1"))
-            except subprocess.TimeoutExpired:
-                children.end(perf)
-                return None
+        with children.ending(self._perf), suppress(subprocess.TimeoutExpired):
+            self._perf.send_signal(signal.SIGINT)
+            return cycles_per_wake_up(self._perf.communicate(timeout=_LIMIT_S)[1].decode("latin-1"))
+        return None

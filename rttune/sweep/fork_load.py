@@ -46,8 +46,7 @@ def _start(stack: ExitStack, cpus: CpuSet) -> "subprocess.Popen[bytes]":
         raise RttuneError(
             f"Cannot start a load on {cpus.named()}: {error}", "Try fewer loads."
         ) from None
-    stack.enter_context(process)
-    stack.callback(children.end, process)
+    stack.enter_context(children.ending(process))
     return process
 
 

@@ -8,12 +8,11 @@ import subprocess
 import tarfile
 import tempfile
 from collections.abc import Callable, Iterator
-from contextlib import suppress
 from pathlib import Path
 from typing import IO
 
 from rttune.errors import RttuneError, as_user_error
-from rttune.host.children import end, find_program, spawn
+from rttune.host.children import collect, ending, find_program, spawn
 from rttune.host.commands import SYSTEM_PATH, Completed, run
 from rttune.host.files import replace_file
 from rttune.text import printable
@@ -63,14 +62,10 @@ def _fetch(
         stdout=subprocess.PIPE,
         stderr=subprocess.PIPE,
     )
-    try:
-        while not cancelled():
-            with suppress(subprocess.TimeoutExpired):
-                texts = (text.decode(errors="replace") for text in process.communicate(timeout=0.2))
-                return Completed(process.returncode, *texts)
-    finally:
-        end(process)
-    raise RttuneError("The download was stopped.")
+    done = collect(process, cancelled)
+    if done is None:
+        raise RttuneError("The download was stopped.")
+    return done
 
 
 def _tar_files(stream: IO[bytes]) -> Iterator[tuple[str, bytes]]:
@@ -90,7 +85,8 @@ def image_in(package: Path) -> tuple[str, bytes]:
         argv, files = [find_program("dpkg-deb"), "--fsys-tarfile"], _tar_files
     else:
         argv, files = [find_program("rpm2cpio")], _cpio_files
-    with spawn([*argv, str(package)], stdout=subprocess.PIPE, stderr=subprocess.DEVNULL) as process:
+    process = spawn([*argv, str(package)], stdout=subprocess.PIPE, stderr=subprocess.DEVNULL)
+    with ending(process):
         assert process.stdout
         try:
             for name, content in files(process.stdout):
@@ -98,8 +94,6 @@ def image_in(package: Path) -> tuple[str, bytes]:
                     return match[1] or match[2], content
         except tarfile.TarError:
             raise ValueError("the package is damaged") from None
-        finally:
-            end(process)
     raise ValueError("the package holds no kernel image")
 
 
