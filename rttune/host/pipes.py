@@ -1,10 +1,19 @@
-"""Reading the lines of a pipe without ever waiting for the rest of one."""
+"""Lines over a pipe. Reading never waits for the rest of one."""
 
 import os
 import select
 from contextlib import suppress
 
 _CHUNK_BYTES = 1 << 16
+
+
+def write_line(descriptor: int, line: str) -> bool:
+    """False if the other side is gone, or a pipe that does not block is full."""
+    try:
+        os.write(descriptor, f"{line}\n".encode())
+    except OSError:
+        return False
+    return True
 
 
 class PipeReader:

@@ -17,6 +17,7 @@ from contextlib import suppress
 from typing import Literal, NamedTuple
 
 from rttune.host import subreaper
+from rttune.host.pipes import write_line
 from rttune.host.signals import STOP_SIGNALS, handle, ignore_stop_signals
 
 STARTED = "started"
@@ -240,8 +241,7 @@ class _RunningProgram:
 
 
 def _tell(message: object) -> None:
-    with suppress(OSError):
-        os.write(1, f"{json.dumps(message)}\n".encode())
+    write_line(1, json.dumps(message))
 
 
 def _tidy(orders: Orders) -> None:

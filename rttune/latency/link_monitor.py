@@ -5,10 +5,9 @@ import os
 import subprocess
 import time
 from collections import deque
-from contextlib import suppress
 
 from rttune.errors import RttuneError
-from rttune.host.pipes import PipeReader
+from rttune.host.pipes import PipeReader, write_line
 from rttune.latency.link_script import SURVEYED, PingOrders
 from rttune.latency.link_survey import Survey
 from rttune.latency.probe_output import SILENCE_LIMIT_S, ProbeReport, Progress, RunObserver
@@ -57,10 +56,6 @@ class LinkMonitor:
     def _said(self) -> str:
         return " ".join(self._last_words)[-400:].rstrip(".")
 
-    def _send(self, request: str) -> None:
-        with suppress(OSError):
-            os.write(self._input, f"{request}\n".encode())
-
     def _refuse_if_cancelled(self) -> None:
         if self._observer.cancelled():
             raise RttuneError("The run was stopped before its first frame.")
@@ -87,7 +82,7 @@ class LinkMonitor:
         log = PingLog(period_us, elapsed_s)
         self._last_words.clear()
         self._heard_at = time.monotonic()
-        self._send(orders.line())
+        write_line(self._input, orders.line())
         stopped_at = cut_short = None
         while self._take(self._read(), log):
             now = time.monotonic()
@@ -99,7 +94,7 @@ class LinkMonitor:
             started_at = started_at or now
             in_full = now - started_at >= duration_s
             if in_full or self._observer.cancelled():
-                self._send("look\nstop")
+                write_line(self._input, "look\nstop")
                 stopped_at, cut_short = now, None if in_full else "it was stopped"
             else:
                 self._look(now)
@@ -130,7 +125,7 @@ class LinkMonitor:
         pause_s = _EARLY_LOOK_S if self._threads.looks < _EARLY_LOOKS else _LOOK_S
         if now - self._looked_at > pause_s:
             self._looked_at = now
-            self._send("look")
+            write_line(self._input, "look")
 
     def _show_progress(self, log: PingLog, now: float, elapsed_s: float, duration_s: float) -> None:
         if now - self._shown_at < _PROGRESS_S:

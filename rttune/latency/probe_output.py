@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterator
 from typing import NamedTuple, Protocol
 
 from rttune.errors import RttuneError
-from rttune.host.pipes import PipeReader
+from rttune.host.pipes import PipeReader, write_line
 from rttune.latency.cyclictest_peaks import CyclictestPeaks
 from rttune.latency.probe_lines import ProbeLines
 from rttune.latency.probe_threads import Seen
@@ -132,11 +132,7 @@ class ProbeMonitor:
         if self._process.stdin is None:
             self._process.send_signal(signal.SIGINT)
             return True
-        try:
-            os.write(self._process.stdin.fileno(), f"{request}\n".encode())
-        except OSError:
-            return False
-        return True
+        return write_line(self._process.stdin.fileno(), request)
 
     def _send_requests(self) -> None:
         if self._stopped_at is not None:

@@ -4,16 +4,14 @@ Both ends speak alike: a line on the input interrupts stress-ng, and its output 
 exit mark with its status.
 """
 
-import os
 import re
 import subprocess
 import time
 from collections import deque
 from collections.abc import Callable
-from contextlib import suppress
 from typing import NamedTuple
 
-from rttune.host.pipes import PipeReader
+from rttune.host.pipes import PipeReader, write_line
 from rttune.latency.probes import EXIT_MARK
 from rttune.sweep.model import Outcome
 
@@ -68,8 +66,7 @@ class StressRun:
         self._status: int | None = None
 
     def tell(self, line: str) -> None:
-        with suppress(OSError):
-            os.write(self._input, f"{line}\n".encode())
+        write_line(self._input, line)
 
     def ended(self, patience_s: float = 0) -> bool:
         """It takes in the output too, so call it regularly."""
