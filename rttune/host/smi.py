@@ -2,6 +2,7 @@
 
 import os
 import struct
+from contextlib import closing
 
 from rttune.host.base import Host, NoEvidence, Unreadable
 
@@ -23,14 +24,23 @@ class SmiCounter:
         except NoEvidence as error:
             self._problem = error
 
-    def finish(self) -> str | None:
+    def count(self) -> int | None:
         """SMIs since the counter was made; None where the CPU does not count them."""
-        if self._problem:
-            raise self._problem
         if self._descriptor is None:
             return None
-        with os.fdopen(self._descriptor, "rb", buffering=0) as event:
-            return str(struct.unpack("Q", event.read(8))[0])
+        return int(struct.unpack("Q", os.read(self._descriptor, 8))[0])
+
+    def close(self) -> None:
+        if self._descriptor is not None:
+            os.close(self._descriptor)
+
+    def finish(self) -> str | None:
+        """The last count, as an observation. Raises NoEvidence if the counter did not open."""
+        if self._problem:
+            raise self._problem
+        with closing(self):
+            count = self.count()
+        return None if count is None else str(count)
 
 
 def _open_event(pmu_type: int, config: int) -> int:

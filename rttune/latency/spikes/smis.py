@@ -1,12 +1,9 @@
 """When the firmware interrupted the machine, as closely as polling its counter tells."""
 
-import os
-import struct
 from collections import deque
 from collections.abc import Callable
-from contextlib import suppress
 
-from rttune.host.base import Host, NoEvidence
+from rttune.host.base import Host
 from rttune.host.smi import SmiCounter
 from rttune.latency.spikes.attribution import SmiWindow
 
@@ -23,12 +20,6 @@ class SmiLog(SmiCounter):
         self._now_us = now_us
         self._start_us = self._last_us = now_us()
 
-    def count(self) -> int | None:
-        """None where the CPU does not count SMIs."""
-        if self._descriptor is None:
-            return None
-        return int(struct.unpack("Q", os.read(self._descriptor, 8))[0])
-
     def poll(self) -> int:
         """How many there were since the last call."""
         before_us = self._now_us()
@@ -42,7 +33,3 @@ class SmiLog(SmiCounter):
     @property
     def per_us(self) -> float:
         return (self.total or 0) / max(self._last_us - self._start_us, 1)
-
-    def close(self) -> None:
-        with suppress(NoEvidence):
-            self.finish()
