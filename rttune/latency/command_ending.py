@@ -81,11 +81,7 @@ def check_ending(ending: Ending, orders: Orders, name: str) -> None:
 
 def covered_s(measured: Measurement) -> float | None:
     """The time for which the figures account, if they show it."""
-    if measured.duration_s:
-        return measured.duration_s
-    if measured.samples and measured.period_us:
-        return measured.samples * measured.period_us / 1e6 / (len(measured.thread_max_us) or 1)
-    return None
+    return measured.duration_s or measured.sampled_s
 
 
 def check_not_hung(ending: Ending, measured: Measurement, name: str) -> None:

@@ -75,10 +75,7 @@ def run_name(run: Run) -> str:
 
 def _duration_s(run: Run) -> float | None:
     measured = run.measurement
-    if measured.duration_s is None and measured.samples and measured.period_us:
-        threads = len(measured.thread_max_us) or 1
-        return measured.samples * measured.period_us / threads / 1e6
-    return measured.duration_s
+    return measured.sampled_s if measured.duration_s is None else measured.duration_s
 
 
 def _load(run: Run) -> str | None:

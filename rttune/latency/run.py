@@ -72,6 +72,13 @@ class Measurement(NamedTuple):
     # The worst of each second, over all threads. Empty where the probe or the log does not tell.
     peaks_us: tuple[Latency, ...] = ()
 
+    @property
+    def sampled_s(self) -> float | None:
+        """The time that the samples account for, at one a period in each thread."""
+        if not (self.samples and self.period_us):
+            return None
+        return self.samples * self.period_us / 1e6 / (len(self.thread_max_us) or 1)
+
     def as_row(self, cpu: int | None = None) -> CpuRow:
         return CpuRow(cpu, self.max_us, self.min_us, self.avg_us, self.samples, self.overruns)
 
