@@ -1,8 +1,6 @@
 """Showing a run while it lasts, and letting the user end it without losing it."""
 
-import signal
 import sys
-import threading
 from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager, suppress
 
@@ -12,7 +10,7 @@ from rich.progress import BarColumn, TaskID, TextColumn
 from rich.progress import Progress as Bar
 
 from rttune.cli.output import terminal
-from rttune.host.signals import handling
+from rttune.host.signals import stop_requests
 from rttune.latency.probe_output import Progress, RunObserver
 from rttune.text import printable
 
@@ -79,9 +77,5 @@ def watching(heading: Callable[[], str] = str) -> Iterator[RunObserver]:
 
     ``heading`` names the part that is running, where there are several.
     """
-    stop, display = threading.Event(), _Display(heading)
-    held = [signal.SIGINT, signal.SIGTERM]
-    # Under nohup a dropped terminal is meant to change nothing.
-    held += [] if signal.getsignal(signal.SIGHUP) == signal.SIG_IGN else [signal.SIGHUP]
-    with handling(lambda *_: stop.set(), *held), closing(display):
-        yield RunObserver(display.show, display.say, stop.is_set)
+    with stop_requests() as stopped, closing(_Display(heading)) as display:
+        yield RunObserver(display.show, display.say, stopped)

@@ -3,8 +3,6 @@
 import json
 import math
 import os
-import signal
-import threading
 import time
 
 import click
@@ -14,7 +12,7 @@ from rttune.cli.output import Destination, print_page
 from rttune.errors import RttuneError
 from rttune.host.files import write_output
 from rttune.host.records import as_document
-from rttune.host.signals import handling
+from rttune.host.signals import stop_requests
 from rttune.watch import watching
 from rttune.watch.record import EXIT_CODES, WatchRecord
 from rttune.watch.store import open_watch, store_watch
@@ -62,14 +60,14 @@ def watch(
         return _conclude(open_watch(show), target)
     target.check_writable()
     subject = chosen.open()
-    end_s, stopped = time.monotonic() + (duration_s or math.inf), threading.Event()
+    end_s = time.monotonic() + (duration_s or math.inf)
     if not quiet:
         click.echo("Watching. Ctrl-C ends it and shows the record.", err=True)
-    with handling(lambda *_: stopped.set(), signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
+    with stop_requests() as stopped:
         record = watching.watch(
             subject,
             threshold_us or subject.case.profile.budget_us,
-            go_on=lambda: not stopped.is_set() and time.monotonic() < end_s,
+            go_on=lambda: not stopped() and time.monotonic() < end_s,
             announce=lambda news: None if quiet else _announce(news),
             publish=lambda so_far: _publish(so_far, target),
         )

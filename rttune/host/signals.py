@@ -1,6 +1,7 @@
 """Handling signals otherwise, for a while or for good."""
 
 import signal
+import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from types import FrameType
@@ -29,3 +30,14 @@ def handling(handler: Handler, *numbers: signal.Signals) -> Iterator[None]:
     finally:
         for number, earlier in previous.items():
             signal.signal(number, earlier)
+
+
+@contextmanager
+def stop_requests() -> Iterator[Callable[[], bool]]:
+    """Gives a function that tells whether Ctrl-C, SIGTERM or a dropped terminal has come."""
+    stop = threading.Event()
+    # Under nohup a dropped terminal is meant to change nothing.
+    nohup = signal.getsignal(signal.SIGHUP) == signal.SIG_IGN
+    numbers = (signal.SIGINT, signal.SIGTERM) if nohup else STOP_SIGNALS
+    with handling(lambda *_: stop.set(), *numbers):
+        yield stop.is_set

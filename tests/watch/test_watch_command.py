@@ -8,6 +8,7 @@ from pathlib import Path
 import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
+from rttune.host.signals import handling
 from rttune.latency.store import result_folders
 from rttune.watch import store, watching
 from tests.support.cli import run
@@ -41,6 +42,21 @@ def test_ctrl_c_ends_it_with_the_verdict_and_the_record_opens_again(stalled, box
     assert "\x1b" not in done.output and "\\x1b[2J" in done.stdout
     again = run("watch", "--show", "last")
     assert (again.exit_code, again.stdout) == (1, done.stdout)
+
+
+@pytest.mark.parametrize(("inherited", "ends"), [(signal.SIG_DFL, True), (signal.SIG_IGN, False)])
+def test_a_hang_up_ends_it_but_not_under_nohup(inherited, ends, box, monkeypatch):
+    step, steps = watching.Watch.step, []
+
+    def step_and_signal(watch):
+        step(watch)
+        steps.append(watch)
+        os.kill(os.getpid(), signal.SIGHUP if len(steps) == 1 else signal.SIGINT)
+
+    monkeypatch.setattr(watching.Watch, "step", step_and_signal)
+    with handling(inherited, signal.SIGHUP):
+        run(*WATCH, host=box.host())
+    assert len(steps) == (1 if ends else 2)
 
 
 def test_json_follows_its_schema(stalled, box, tmp_path):
