@@ -15,7 +15,7 @@ from typing import Any
 from rttune.errors import RttuneError
 from rttune.fleet.scripts import last_words
 from rttune.fleet.transport import Member, Reply
-from rttune.host.signals import STOP_SIGNALS, handling
+from rttune.host.signals import handling, heeded_stop_signals
 
 _READ_TIMEOUT_S, _CHANGE_TIMEOUT_S = 600, 1800
 _RESULTS = ("runner_on_ok", "runner_on_failed", "runner_on_unreachable")
@@ -158,7 +158,7 @@ class Ansible:
         runner = Runner(
             config, event_handler=keep, cancel_callback=lambda: self.interrupted and not changes
         )
-        with handling(self._note_signal, *STOP_SIGNALS):
+        with handling(self._note_signal, *heeded_stop_signals()):
             runner.run()
         if self.interrupted and not changes:
             raise KeyboardInterrupt

@@ -32,12 +32,15 @@ def handling(handler: Handler, *numbers: signal.Signals) -> Iterator[None]:
             signal.signal(number, earlier)
 
 
+def heeded_stop_signals() -> tuple[signal.Signals, ...]:
+    """Under nohup a dropped terminal is meant to change nothing."""
+    nohup = signal.getsignal(signal.SIGHUP) == signal.SIG_IGN
+    return (signal.SIGINT, signal.SIGTERM) if nohup else STOP_SIGNALS
+
+
 @contextmanager
 def stop_requests() -> Iterator[Callable[[], bool]]:
     """Gives a function that tells whether Ctrl-C, SIGTERM or a dropped terminal has come."""
     stop = threading.Event()
-    # Under nohup a dropped terminal is meant to change nothing.
-    nohup = signal.getsignal(signal.SIGHUP) == signal.SIG_IGN
-    numbers = (signal.SIGINT, signal.SIGTERM) if nohup else STOP_SIGNALS
-    with handling(lambda *_: stop.set(), *numbers):
+    with handling(lambda *_: stop.set(), *heeded_stop_signals()):
         yield stop.is_set

@@ -2,6 +2,7 @@
 
 import json
 import os
+import signal
 import socket
 import tempfile
 
@@ -10,6 +11,7 @@ import pytest
 from rttune.fleet import ansible
 from rttune.fleet.scripts import framed, read_reply
 from rttune.fleet.transport import Member
+from rttune.host.signals import handling
 from tests.support.cli import run, run_json
 
 pytest.importorskip("ansible_runner")
@@ -63,6 +65,14 @@ def test_a_script_gets_its_words_and_a_large_answer_comes_back():
     replies = {r.host: r for r in ansible.Ansible(["hosts.ini"]).run(script, words, changes=True)}
     assert read_reply(replies["here"]).stdout == b"a+b/c== as configured\n" + bytes(999999)
     assert not replies["gone"].reached
+
+
+@pytest.mark.parametrize(("inherited", "ends"), [(signal.SIG_DFL, True), (signal.SIG_IGN, False)])
+def test_a_hang_up_ends_a_rollout_but_not_under_nohup(inherited, ends):
+    transport, script = ansible.Ansible(["hosts.ini"]), framed(f"kill -HUP {os.getpid()}")
+    with handling(inherited, signal.SIGHUP):
+        (reply,) = transport.run(script, {"here": []}, changes=True)
+    assert (reply.reached, transport.interrupted) == (True, ends)
 
 
 def test_a_host_that_goes_away_under_a_change_is_not_merely_unreachable():
