@@ -77,15 +77,12 @@ def make_checklist(
     return Checklist(audit, items, firmware, shown, by, now, read)
 
 
-def with_confirmed(checklist: Checklist, confirmed: Collection[str], by: str | None) -> Checklist:
-    """The same checklist under other ticks and another name. The machine is not read again."""
-    by = (by or "").strip() or None
-    if by is None and any(witness.attested for witness in checklist.shown.witnesses):
-        raise RttuneError("An attested log needs the name of whoever vouches for it.", "Give one.")
+def with_confirmed(checklist: Checklist, confirmed: Collection[str]) -> Checklist:
+    """The same checklist under other ticks. The machine is not read again."""
     firmware = settled_items(checklist.audit.case.profile, confirmed, checklist.firmware_read)
     ticked = firmware_item(firmware, checklist.firmware_read)
     items = [ticked if item.id == ticked.id else item for item in checklist.items]
-    return checklist._replace(items=items, firmware=firmware, by=by)
+    return checklist._replace(items=items, firmware=firmware)
 
 
 def own_runs(subject: Subject) -> list[Run]:

@@ -100,7 +100,7 @@ class SignOffScreen(GuidedSection):
     def _checklist(self) -> Checklist:
         assert self._read
         checklist = self._read.now.checklist
-        return with_confirmed(checklist, self._ticks & checklist.firmware.keys(), None)
+        return with_confirmed(checklist, self._ticks & checklist.firmware.keys())
 
     def _fill(self) -> None:
         if self._read is None:

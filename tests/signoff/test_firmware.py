@@ -180,7 +180,7 @@ def test_what_cannot_be_read_or_judged_is_left_to_a_word(ready):
     assert "TurboMode is Disabled; Speedstep not read" in result.firmware_read["frequency"].text
     assert "rttune cannot judge" in result.firmware_read["c-states"].text
     values_read(ready)
-    assert with_confirmed(result, ["smt"], "Kim").firmware["smt"]
+    assert with_confirmed(result, ["smt"]).firmware["smt"]
     assert not values_read(ready)
     assert "\x1b" not in page(ready)
     assert "<b>" not in page(ready, form="markdown") + page(ready, form="html")
