@@ -11,9 +11,8 @@ from rttune.guide.views.terminal import add_next_step
 from rttune.host.base import NoEvidence
 from rttune.host.invocation import Selection
 from rttune.host.observations import DEFAULT_SAMPLE_S
-from rttune.tuning.status_step import NextStepDocument
 from rttune.tuning.subject import open_subject
-from rttune.tuning.views.documents import status_document
+from rttune.tuning.views.documents import NextStepDocument, status_document
 from rttune.tuning.views.journal_terminal import status_page
 
 

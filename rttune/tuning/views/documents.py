@@ -14,7 +14,6 @@ from rttune.tuning.journal import Entry, Transaction
 from rttune.tuning.outcomes import ApplyResult, Preview, TuningStatus
 from rttune.tuning.plan import Mode, Plan
 from rttune.tuning.rollback import RollbackPlan, RolledBack
-from rttune.tuning.status_step import NextStepDocument
 from rttune.tuning.steps import Step
 from rttune.tuning.trial import TrialState
 from rttune.tuning.views.plan_terminal import public_value, remedy, unplanned
@@ -90,6 +89,14 @@ class RollbackDocument(TypedDict):
     reboot: bool
 
 
+class NextStepDocument(TypedDict):
+    leg: str  # of the path: profile, kernel, fixes, reboot, measurement or sign-off
+    action: str
+    title: str
+    why: str
+    command: str | None
+
+
 class StatusDocument(TypedDict):
     schema: Literal["rttune.status/1"]
     profile: str | None
@@ -108,7 +115,7 @@ class StatusDocument(TypedDict):
     reboot_due: NotRequired[list[str]]  # what has been taken back, and lasts until a reboot
     notes: NotRequired[list[str]]
     campaign: CampaignProgressDocument | None  # the latest
-    next_step: NotRequired[NextStepDocument | None]
+    next_step: NotRequired[NextStepDocument | None]  # the guide fills it in
 
 
 def _public(field: str, value: Any) -> Any:
