@@ -3,6 +3,7 @@
 import re
 from typing import NamedTuple
 
+from rttune.facts.attributes import parse_count
 from rttune.facts.base import Facts, fact
 from rttune.facts.cmdline import Cmdline
 from rttune.facts.topology import NODE, kernel_nodes, numbered
@@ -17,12 +18,6 @@ class Pool(NamedTuple):
     page_bytes: int
     total: int
     free: int
-
-
-def _count(text: str) -> int:
-    if not re.fullmatch(r"[0-9]{1,20}", text):
-        raise ValueError(f"'{text[:40]}' is not a count")
-    return int(text)
 
 
 def _meminfo_bytes(text: str, field: str) -> int:
@@ -45,8 +40,8 @@ def pools(facts: Facts, node: int | None) -> dict[int, Pool]:
     found = {}
     for size in (kib << 10 for kib in numbered(names, "hugepages-") if kib):
         folder = _folder(parent, size)
-        total = host.parse_required(f"{folder}/nr_hugepages", _count)
-        free = host.parse_required(f"{folder}/free_hugepages", _count) if total else 0
+        total = host.parse_required(f"{folder}/nr_hugepages", parse_count)
+        free = host.parse_required(f"{folder}/free_hugepages", parse_count) if total else 0
         found[size] = Pool(folder, size, total, free)
     return found
 
@@ -54,10 +49,10 @@ def pools(facts: Facts, node: int | None) -> dict[int, Pool]:
 def unpromised_pages(facts: Facts, pool: Pool) -> int:
     """The pool's free pages that no mapping has reserved. Reservations belong to no node."""
     folder = _folder(HUGEPAGES, pool.page_bytes)
-    reserved = facts.host.parse_peeked(f"{folder}/resv_hugepages", _count)
+    reserved = facts.host.parse_peeked(f"{folder}/resv_hugepages", parse_count)
     if not reserved:
         return pool.free
-    free = facts.host.parse_required(f"{folder}/free_hugepages", _count)
+    free = facts.host.parse_required(f"{folder}/free_hugepages", parse_count)
     return max(0, min(pool.free, free - reserved))
 
 

@@ -10,26 +10,17 @@ from rttune.facts.base import Facts
 from rttune.facts.iommu import PCI_DRIVERS, VFIO_DRIVER
 from rttune.facts.locality import PCI_ADDRESS, PCI_DEVICES
 from rttune.host.base import Host, NoEvidence
-from rttune.host.commands import ProgramMissing
 from rttune.host.writable import WritableHost
 from rttune.lazy_dataclass import lazy_dataclass
-from rttune.tuning.settings import Gone, Setting, StillNeeded
+from rttune.tuning.settings import Gone, Setting, StillNeeded, run_checked
 
 LOADED = "loaded"
+_TIMEOUT_S = 60
 _NO_DRIVER, _NO_OVERRIDE = "", "(null)"
 BOUND_TO_VFIO = f"{VFIO_DRIVER}/{VFIO_DRIVER}"
 # What modprobe may load along with vfio-pci, each before those that it needs. "modprobe -r"
 # leaves some of them behind, and takes others away that were there before.
 _COMPANIONS = ("vfio_pci_core", "vfio_virqfd", "vfio_iommu_type1", "vfio", "iommufd", "irqbypass")
-
-
-def _run(host: WritableHost, *argv: str) -> None:
-    try:
-        done = host.run(argv, 60)
-    except ProgramMissing as error:
-        raise OSError(errno.ENOENT, error.cause) from None
-    if done.status:
-        raise OSError(errno.EIO, done.complaint)
 
 
 def _loaded_companions(host: Host) -> list[str]:
@@ -55,17 +46,17 @@ class VfioModule(Setting, type_name="vfio-module"):
 
     def write(self, host: WritableHost, value: str) -> None:
         if value == LOADED:
-            _run(host, "modprobe", VFIO_DRIVER)
+            run_checked(host, "modprobe", VFIO_DRIVER, timeout_s=_TIMEOUT_S)
             return
         if others := iommu.vfio_functions(Facts(host)):
             raise StillNeeded(f"it stays for {', '.join(others)}")
         if self.read(host) == LOADED:
-            _run(host, "rmmod", "vfio_pci")
+            run_checked(host, "rmmod", "vfio_pci", timeout_s=_TIMEOUT_S)
         for name in _loaded_companions(host):
             if name not in value.split():
                 # The kernel refuses for one that has found another user.
                 with suppress(OSError):
-                    _run(host, "rmmod", name)
+                    run_checked(host, "rmmod", name, timeout_s=_TIMEOUT_S)
 
 
 @lazy_dataclass(frozen=True)
@@ -109,7 +100,7 @@ class PciDriver(Setting, type_name="pci-driver"):
             if driver and not host.exists(f"{PCI_DRIVERS}/{driver}"):
                 if driver == VFIO_DRIVER:
                     raise OSError(errno.ENOENT, f"the module {driver} is not loaded")
-                _run(host, "modprobe", "--", driver)
+                run_checked(host, "modprobe", "--", driver, timeout_s=_TIMEOUT_S)
             # While the override names one driver, no other can take the device in between.
             self._override(host, driver or override)
             if self._driver(host):
