@@ -12,7 +12,7 @@ from rttune.audit.rule import Case
 from rttune.audit.rules.workload.presence import likely_workloads
 from rttune.audit.workload import Name, workload_names
 from rttune.errors import RttuneError
-from rttune.facts.base import Facts
+from rttune.facts.base import Facts, if_known
 from rttune.facts.libvirt.defined import definitions
 from rttune.facts.qemu import running_vms, vm_name
 from rttune.host.base import NoEvidence
@@ -64,8 +64,7 @@ def _vms(facts: Facts) -> list[str]:
     names: list[str] = []
     with suppress(NoEvidence):
         names += filter(None, (vm_name(facts, vm) for vm in running_vms(facts)))
-    with suppress(NoEvidence):
-        names += definitions(facts)
+    names += if_known(definitions, facts) or ()
     return list(dict.fromkeys(names))
 
 

@@ -99,11 +99,9 @@ def snapshot_allowlist(catalogue: Catalogue, facts: Facts, units: Sequence[str] 
     with suppress(NoEvidence):
         name = release(facts).text
         patterns += [f"/boot/config-{name}", f"/lib/modules/{name}/config"]
-    with suppress(NoEvidence):
-        patterns += module_arguments(facts)
+    patterns += if_known(module_arguments, facts) or ()
     # No other command line is captured: people put passwords in them.
-    with suppress(NoEvidence):
-        patterns += [f"/proc/{pid}/cmdline" for pid in qemu_pids(facts)]
+    patterns += [f"/proc/{pid}/cmdline" for pid in if_known(qemu_pids, facts) or ()]
     of_cgroups = Allowlist(pattern for pattern in patterns if pattern.startswith(CGROUP))
     more = set(_workload_paths(facts, units))
     return Allowlist([*patterns, *(path for path in more if not of_cgroups.covers_content(path))])

@@ -104,10 +104,9 @@ def allow_locking(ram_bytes: int) -> None:
 
 
 def _huge_page_bytes(facts: Facts, node: int | None, wanted_bytes: int) -> int | None:
-    with suppress(NoEvidence):
-        for size, pool in sorted(hugepages.pools(facts, node).items()):
-            if hugepages.unpromised_pages(facts, pool) * size >= wanted_bytes:
-                return size
+    for size, pool in sorted(hugepages.pools(facts, node).items()):
+        if hugepages.unpromised_pages(facts, pool) * size >= wanted_bytes:
+            return size
     return None
 
 
@@ -115,5 +114,5 @@ def choose_memory(facts: Facts, realtime: CpuSet, vcpus: int) -> Memory:
     """From the real-time CPUs' node, and from huge pages where enough are free."""
     node = home_node(facts, realtime)
     wanted_bytes = throwaway_guest_bytes(vcpus - 1)
-    page_bytes = _huge_page_bytes(facts, node, wanted_bytes)
+    page_bytes = if_known(_huge_page_bytes, facts, node, wanted_bytes)
     return Memory(page_bytes, node, may_lock(lock_limit_bytes(vcpus)), wanted_bytes)

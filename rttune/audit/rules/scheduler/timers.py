@@ -1,17 +1,16 @@
 """The clock, timers and grace periods."""
 
-from contextlib import suppress
-
 from rttune.audit.catalogue import Knob
 from rttune.audit.changes import WriteValue
 from rttune.audit.knobs import judge_knob
 from rttune.audit.rule import Case, rule
 from rttune.audit.verdicts import Fail, NotApplicable, Pass, Verdict
 from rttune.facts import attributes, isolation, kernel
+from rttune.facts.base import if_known
 from rttune.facts.cpuinfo import processor
 from rttune.facts.cpuset import CpuSet
 from rttune.facts.machine import CLOCKSOURCES
-from rttune.host.base import NoEvidence, NotCaptured
+from rttune.host.base import NotCaptured
 
 CLOCKSOURCE = "/sys/devices/system/clocksource/clocksource0/current_clocksource"
 TIMER_MIGRATION = "/proc/sys/kernel/timer_migration"
@@ -51,9 +50,8 @@ def clocksource(case: Case) -> Verdict:
 
 def _expiring_for_others(case: Case) -> CpuSet:
     """Since 6.9 any CPU that ticks may expire the timer wheel of idle ones, sysctl or not."""
-    with suppress(NoEvidence):
-        if kernel.release_at_least(case.facts, 6, 9):
-            return case.cpus.realtime - isolation.nohz_full(case.facts).cpus
+    if kernel.release_at_least(case.facts, 6, 9):
+        return case.cpus.realtime - isolation.nohz_full(case.facts).cpus
     return CpuSet()
 
 
@@ -61,7 +59,11 @@ def _expiring_for_others(case: Case) -> CpuSet:
 def timer_migration(case: Case) -> Verdict:
     want = case.profile.want("sched.timer-migration") or "0"
     verdict = judge_knob(Knob(TIMER_MIGRATION, want), case.facts)
-    if isinstance(verdict, Pass) and want == "0" and (ticking := _expiring_for_others(case)):
+    if (
+        isinstance(verdict, Pass)
+        and want == "0"
+        and (ticking := if_known(_expiring_for_others, case))
+    ):
         found = (
             f"{verdict.found}, for high-resolution timers only: the others of idle CPUs "
             f"may expire on {ticking.named()} until boot.nohz-full passes"
