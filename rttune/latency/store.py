@@ -218,28 +218,26 @@ def _with_period(run: Run, period_us: float | None, name: str) -> Run:
     return run._replace(measurement=run.measurement._replace(period_us=period_us))
 
 
-def _under(profile: "Profile", source: str, run: Run) -> tuple[Run, str]:
-    """The run with the profile's budget for its kind of figures, and where that is from."""
-    run = run._replace(budget_us=profile.budget_us, percentile=None, profile=profile.name)
-    if run.measurement.tool != ROUND_TRIPS:
-        return run._replace(percentile=profile.percentile), source
-    if profile.link is None:
-        return run, f"for wake-ups, {source}, which names no link"
-    return run._replace(budget_us=profile.link.budget_us), f"the link's, {source}"
+def under_profile(profile: "Profile", run: Run) -> Run:
+    """The run with the profile's budget for its kind of figures."""
+    run = run._replace(profile=profile.name)
+    if run.measurement.tool == ROUND_TRIPS:
+        return run._replace(budget_us=(profile.link or profile).budget_us, percentile=None)
+    return run._replace(budget_us=profile.budget_us, percentile=profile.percentile)
 
 
 def open_with_source(name: str, reading: ReadOptions, host: Host | None = None) -> tuple[Run, str]:
     """Like ``open_run``, and says where the budget is from."""
-    found = _read(name, reading)
-    if isinstance(found, Measurement):
+    run, source = _read(name, reading), "the run's own"
+    if isinstance(run, Measurement) or reading.profile is not None:
         profile, source = _profile(reading.profile, host)
-        label = "standard input" if name == "-" else os.path.basename(name)
-        run, source = _under(profile, source, Run(found, profile.budget_us, label=label))
-    elif reading.profile is not None:
-        profile, source = _profile(reading.profile, host)
-        run, source = _under(profile, source, found)
-    else:
-        run, source = found, "the run's own"
+        if isinstance(run, Measurement):
+            label = "standard input" if name == "-" else os.path.basename(name)
+            run = Run(run, profile.budget_us, label=label)
+        run = under_profile(profile, run)
+        if run.measurement.tool == ROUND_TRIPS:
+            no_link = f"for wake-ups, {source}, which names no link"
+            source = f"the link's, {source}" if profile.link else no_link
     if reading.budget_us is not None:
         run = run._replace(budget_us=reading.budget_us)
         source = f"from --budget; the percentile is {source}" if run.percentile else "from --budget"

@@ -10,7 +10,6 @@ from contextlib import AbstractContextManager
 from datetime import datetime, timezone
 from typing import TYPE_CHECKING, NamedTuple
 
-from rttune.audit.profile import Profile
 from rttune.audit.report_terms import ReportTerms, terms_of
 from rttune.audit.results import Audit
 from rttune.audit.views.document import audit_document
@@ -24,7 +23,7 @@ from rttune.irq.monitor import matrix_if_any
 from rttune.latency.kinds import run_kind
 from rttune.latency.run import Run
 from rttune.latency.run_document import run_document
-from rttune.latency.store import ReadOptions, open_runs, stored_runs
+from rttune.latency.store import ReadOptions, open_runs, stored_runs, under_profile
 from rttune.signoff.runs import refuting
 from rttune.snapshot.capture import Capture
 from rttune.snapshot.take import take_snapshot
@@ -57,14 +56,10 @@ def named_runs(names: Sequence[str], subject: Subject) -> list[Run]:
     """A run keeps its own budget. A log has none, and is judged by the report's profile."""
     profile = subject.case.profile
     runs = open_runs(list(dict.fromkeys(names)), ReadOptions(), subject.case.facts.host)
-    return [_under(profile, run) if run.time is None and run.setup is None else run for run in runs]
-
-
-def _under(profile: Profile, log: Run) -> Run:
-    log = log._replace(profile=profile.name)
-    if profile.link and run_kind(log) == "link":
-        return log._replace(budget_us=profile.link.budget_us, percentile=None)
-    return log._replace(budget_us=profile.budget_us, percentile=profile.percentile)
+    return [
+        under_profile(profile, run) if run.time is None and run.setup is None else run
+        for run in runs
+    ]
 
 
 def make_report(subject: Subject, runs: Sequence[Run] | None, redact: bool) -> Report:
