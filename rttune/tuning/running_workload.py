@@ -103,6 +103,9 @@ def _harm(
         case TaskPolicy() if setting.tid == tid:
             lowered = goes_back or value.endswith(" 0")
             return "it would lose its priority" if lowered else None
+        case TaskPolicy() if goes_back and _gains_realtime(host, setting, value):
+            # Its move back may have to wait, and it would then be real-time among ordinary work.
+            return "a real-time thread could starve the CPUs that keep house for it"
         case TaskCpus() | Attribute(syntax="cpu-list" | "cpu-mask") | IrqCpus():
             read = setting.cpus if isinstance(setting, Attribute) else parse_list
             old, new = read(setting.read(host)), read(value)
@@ -111,6 +114,10 @@ def _harm(
             what = "interrupts" if isinstance(setting, IrqCpus) else "other work"
             return f"{what} would reach it" if (new - old) & cores else None
     return _harm_of_going_back(host, setting, cores) if goes_back else None
+
+
+def _gains_realtime(host: Host, setting: TaskPolicy, value: str) -> bool:
+    return not value.endswith(" 0") and not setting.task(host).realtime
 
 
 def _harm_of_going_back(host: Host, setting: Setting, cores: CpuSet) -> str | None:

@@ -108,7 +108,10 @@ def test_a_badly_pinned_guest_is_fixed_and_restored(vm):
     assert {check["status"] for check in done["audit"]["checks"]} == {"pass"}
     after = threads(vm)
     assert (after.pop("CPU 0/KVM"), set(after.values())) == (("3", 1), {("0,1", 0)})
-    roll_back(vm)
+    tuned = threads(vm)
+    document(vm, "rollback --yes", exits=(3,))
+    assert threads(vm) == tuned
+    roll_back(vm, options="--force")
     assert threads(vm) == before
 
 

@@ -41,6 +41,20 @@ def test_the_named_vm_is_fixed_and_restored(host, named, only):
     assert changed_since(host, stock) == []
 
 
+@pytest.mark.parametrize("mode", [["--runtime-only"], []])
+def test_a_thread_that_has_to_stay_on_housekeeping_gets_no_priority_back(host, named, mode):
+    start_under_taskset_and_chrt(host)
+    stock = host.state()
+    forbid_fifo_on_housekeeping(host)
+    apply(host, "--only", "vm.vcpu-*,vm.emulator-threads", *mode, profile=named)
+    tuned = threads(host)
+    done = rollback(host)
+    assert (done.exit_code, threads(host)) == (3, tuned)
+    assert "could starve the CPUs that keep house" in " ".join(done.stdout.split())
+    assert rollback(host, "--force").exit_code == 0
+    assert changed_since(host, stock) == []
+
+
 def test_a_vcpu_that_cannot_be_pinned_gets_no_priority(host, named):
     def cpuset(name, arguments):
         if name == "set_affinity" and arguments[0] == 501:
