@@ -1,19 +1,21 @@
-"""The threads that keep the partition from being made, or from being removed."""
+"""Where threads and the partition are in each other's way."""
 
 import os
 import re
 from collections.abc import Iterator
+from contextlib import suppress
 from typing import NamedTuple
 
 from rttune.facts import kernel
 from rttune.facts.base import Facts, fact
 from rttune.facts.cpuset import CpuSet, parse_list
-from rttune.facts.partition import SLICE, in_slice
+from rttune.facts.partition import SLICE, in_slice, own_partition
 from rttune.facts.tasks import Task, tasks
+from rttune.host.base import NoEvidence
 from rttune.tuning.kernel_settings import TaskCpus
 from rttune.tuning.partition_setting import NO_PARTITION, Partition, existing_partition
 from rttune.tuning.partition_threads import movable, sides
-from rttune.tuning.settings import Setting
+from rttune.tuning.settings import Gone, Setting
 
 # The kernel places these itself, and nothing of the user's runs in them.
 _KERNELS_OWN = re.compile(r"irq/|rcu|.*/[0-9]+$")
@@ -97,3 +99,12 @@ def keeps_partition(facts: Facts, setting: Setting, value: str) -> str | None:
         split = sides(facts, parse_list(existing.cpus))
         return None if split.allow(setting.task(facts.host), parse_list(value)) else reason
     return reason if setting == existing and value == NO_PARTITION else None
+
+
+def left_by_partition(facts: Facts, setting: Setting, value: str) -> str | None:
+    """What a valid partition leaves a thread of these CPUs, unless it leaves all."""
+    with suppress(Gone, NoEvidence):
+        if isinstance(setting, TaskCpus) and (own := own_partition(facts)) and own.valid:
+            split, task, cpus = sides(facts, own.cpus), setting.task(facts.host), parse_list(value)
+            return None if split.allow(task, cpus) else str(split.left_of(task, cpus))
+    return None

@@ -21,7 +21,8 @@ from rttune.tuning.journal import Entry
 from rttune.tuning.kernel_settings import IrqCpus, TaskCpus, systemctl
 from rttune.tuning.legacy_cpusets import is_cpuset
 from rttune.tuning.libvirt_settings import DomainPart
-from rttune.tuning.partition_setting import existing_partition, remove_empty_slice
+from rttune.tuning.partition_guard import left_by_partition
+from rttune.tuning.partition_setting import NO_PARTITION, existing_partition, remove_empty_slice
 from rttune.tuning.persistence import code_path, this_boot_path
 from rttune.tuning.preconditions import refuse_during_campaign, require_writable
 from rttune.tuning.rollback import (
@@ -81,6 +82,18 @@ def _waits(entry: Entry, left_over: set[Setting]) -> bool:
     return entry.setting in left_over or any(inside)
 
 
+def _making_of_partition(host: Host) -> tuple[int, int] | None:
+    """The transaction and the entry that made the one which exists now."""
+    existing = existing_partition(host)
+    makings = [
+        (transaction.id, entry.number)
+        for transaction in (journal.read_journal(host) if existing else ())
+        for entry in transaction.entries
+        if entry.setting == existing and entry.before == NO_PARTITION and not entry.undone
+    ]
+    return max(makings, default=None)
+
+
 class _Rollback:
     """A step that fails stops no other. The caller holds the lock."""
 
@@ -91,6 +104,7 @@ class _Rollback:
         self._postponed: list[Undone] = []
         self._problems: list[str] = []
         self._removed: list[str] = []
+        self._partition_made = _making_of_partition(host)
         # For each entry, the values that its setting had before still earlier changes of ours.
         self._older: dict[tuple[int, int], list[str]] = {}
         so_far: dict[Setting, list[str]] = defaultdict(list)
@@ -152,7 +166,13 @@ class _Rollback:
             if for_cpus or _waits(entry, {earlier.entry.setting}):
                 return postpone_entry(self._host, transaction_id, entry, earlier.reason)
         older = self._older[transaction_id, entry.number]
-        undone = undo_entry(self._host, transaction_id, entry, older, self._force, self._guard)
+        allowed = None
+        # A newer partition goes first. An older one may have been invalid then, and be valid now.
+        if self._partition_made and self._partition_made < (transaction_id, entry.number):
+            allowed = left_by_partition(Facts(self._host), entry.setting, entry.before)
+        undone = undo_entry(
+            self._host, transaction_id, entry, older, self._force, self._guard, allowed
+        )
         if undone.result == "postponed":
             self._postponed.append(undone)
         return undone

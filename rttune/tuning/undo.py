@@ -3,6 +3,7 @@
 import errno
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
+from dataclasses import replace
 from typing import Literal, NamedTuple
 
 from rttune.facts.base import Facts
@@ -42,10 +43,18 @@ def undo_entry(
     older: Iterable[str] = (),
     force: bool = False,
     guard: WorkloadGuard | None = None,
+    allowed: str | None = None,
 ) -> Undone:
-    """``older`` holds values that the setting had before still earlier changes of ours."""
+    """``older`` holds values that the setting had before still earlier changes of ours.
+
+    ``allowed`` is what a thread gets if a partition denies it its old CPUs.
+    """
     try:
-        undone = _restore(host, entry, older, force, guard or WorkloadGuard(host))
+        wanted = replace(entry, before=allowed or entry.before)
+        undone = _restore(host, wanted, older, force, guard or WorkloadGuard(host))
+        if allowed and undone.result in ("restored", "unchanged"):
+            raise StillNeeded(f"the partition allows it only {entry.setting.shown(allowed)}")
+        undone = undone._replace(entry=entry)
     except Gone:
         undone = Undone(entry, "unchanged")
     except NoEvidence as error:

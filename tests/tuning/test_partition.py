@@ -1,5 +1,6 @@
 """Making, converging and removing the partition. tests/lab/test_partition.py has real kernels."""
 
+import errno
 import json
 
 import pytest
@@ -256,3 +257,33 @@ def test_undoing_a_repair_does_not_break_it_under_the_workload(host, apply):
     assert (rollback(host, "--all").exit_code, standing(host)[2]) == (3, "isolated")
     host.box.remove("/proc/60")
     assert (rollback(host, "--all").exit_code, changed_since(host, before)) == (0, [])
+
+
+@pytest.mark.parametrize("steps", [[("--all",)], [(), ()]], ids=["at once", "one by one"])
+def test_cpus_that_only_a_broken_partition_allowed_stop_no_rollback(host, apply, steps):
+    host.box.add_task(60, "daemon", cpus="0-7")
+    host.box.add_task(61, "strayed", cpus="0-7")
+    before = host.state()
+    apply()
+    host.box.write(STATE, INVALID)
+    host.set_affinity(60, CpuSet(range(8)))
+    host.set_affinity(61, CpuSet([2, 3]))
+    apply()
+    first, *later = [rollback(host, *options) for options in steps]
+    assert "daemon (60): the partition allows it only CPUs 0-1,4-6" in words(first)
+    assert "strayed (61): the partition allows it only CPUs 0-1,4-6" in words(first)
+    assert {done.exit_code for done in (first, *later)} == {0}
+    assert changed_since(host, before) == []
+
+
+def test_a_partition_that_cannot_be_removed_loses_no_thread_its_old_cpus(host, apply):
+    def refuse(word):
+        raise OSError(errno.EBUSY, "Device or resource busy")
+
+    host.box.add_task(60, "daemon", cpus="0-7")
+    before = host.state()
+    apply()
+    obey, host.quirks[STATE] = host.quirks[STATE], refuse
+    assert rollback(host).exit_code == 1
+    host.quirks[STATE] = obey
+    assert (rollback(host).exit_code, changed_since(host, before)) == (0, [])
