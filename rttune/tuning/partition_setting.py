@@ -8,6 +8,7 @@ import errno
 import re
 from contextlib import suppress
 
+from rttune.facts import topology
 from rttune.facts.base import Facts
 from rttune.facts.cpuset import parse_list
 from rttune.facts.partition import FOLDER, HELPER_SLICE, ISOLATED, SLICE, STATE, own_partition
@@ -34,6 +35,7 @@ StopWhenUnneeded=yes
 AllowedCPUs={cpus}
 
 # helper={helper}
+# offline={offline}
 # The CPUs that each thread had before, for the way back:
 {notes}"""
 # It also keeps the cpuset controller on inside, which a container would otherwise switch.
@@ -101,7 +103,10 @@ class Partition(Setting, type_name="partition"):
         masks = threads.masks_beside(threads.sides(facts, parse_list(self.cpus)))
         if existing is None:
             notes = threads.write_notes(threads.movable(facts))
-            text = _UNIT.format(header=_HEADER, cpus=self.cpus, helper=self.helper, notes=notes)
+            offline = topology.present(facts) - topology.online(facts)
+            text = _UNIT.format(
+                header=_HEADER, cpus=self.cpus, helper=self.helper, offline=offline, notes=notes
+            )
             host.put_file(UNIT_FILE, text.encode(), Ownership(0o644))
         text = _HELPER_UNIT.format(header=_HEADER, cpus=self.helper or self.cpus)
         host.put_file(HELPER_FILE, text.encode(), Ownership(0o644))
@@ -117,7 +122,10 @@ class Partition(Setting, type_name="partition"):
 
     def _dissolve(self, host: WritableHost) -> None:
         split = threads.sides(Facts(host), parse_list(self.cpus))
-        masks = threads.masks_afterwards(split, threads.read_notes(host.read(UNIT_FILE) or ""))
+        text = host.read(UNIT_FILE) or ""
+        masks = threads.masks_afterwards(
+            split, threads.read_notes(text), threads.read_offline(text)
+        )
         try:
             if host.exists(STATE):
                 host.write_attribute(STATE, "member")

@@ -20,6 +20,7 @@ from rttune.host.writable import WritableHost
 
 KERNEL_THREADS = f"{FOLDER}/kernel-threads"
 _NOTE = re.compile(r"^# thread ([0-9]+) ([0-9]+) ([0-9,-]+)$", re.MULTILINE)
+_OFFLINE = re.compile(r"^# offline=([0-9,-]+)$", re.MULTILINE)
 
 Masks = dict[Task, CpuSet]
 Notes = Mapping[tuple[int, int | None], CpuSet]  # by thread id and start time
@@ -48,6 +49,12 @@ def read_notes(text: str) -> Notes:
         with suppress(ValueError):
             notes[int(tid), int(start_time)] = parse_list(cpus)
     return notes
+
+
+def read_offline(text: str) -> CpuSet:
+    with suppress(ValueError):
+        return parse_list(",".join(_OFFLINE.findall(text)))
+    return CpuSet()
 
 
 class Sides(NamedTuple):
@@ -82,9 +89,12 @@ def masks_beside(split: Sides) -> Masks:
     return {task: split.left_of(task, task.allowed) for task in movable(split.facts)}
 
 
-def masks_afterwards(split: Sides, notes: Notes) -> Masks:
+def masks_afterwards(split: Sides, notes: Notes, were_offline: CpuSet) -> Masks:
     """Each gets back what the partition took from it, or from the ancestor that it took after."""
     by_tid = {task.tid: task for task in tasks(split.facts)}
+    # No thread was given a CPU that has returned since, so lacking it is no sign of pinning.
+    returned = were_offline & (split.inside | split.outside)
+    split = Sides(split.facts, split.inside - returned, split.outside - returned)
     online = split.inside | split.outside
 
     def noted(task: Task) -> CpuSet | None:
@@ -99,7 +109,8 @@ def masks_afterwards(split: Sides, notes: Notes) -> Masks:
         unconfined = now >= split.of(task, now) and not (task.kernel and now <= split.inside)
         own_note = (task.tid, task.start_time) in notes
         if old and (now == split.left_of(task, old) or (own_note and unconfined)):
-            masks[task] = old
+            # Hotplug narrows a kernel thread that may run anywhere to the CPUs that are online.
+            masks[task] = old | returned if task.kernel and old == online else old
         else:
             masks[task] = topology.present(split.facts) if unconfined else task.allowed
     return masks

@@ -11,9 +11,10 @@ from rttune.facts.base import Facts
 from rttune.facts.cpuset import CpuSet
 from rttune.facts.partition import FOLDER, STATE, own_partition
 from rttune.facts.tasks import Task, tasks
+from rttune.facts.topology import CPU
 from rttune.host.state import state_directory
 from rttune.tuning.partition_setting import Partition
-from rttune.tuning.partition_threads import read_notes, write_notes
+from rttune.tuning.partition_threads import read_notes, read_offline, write_notes
 from tests.support import stock
 from tests.support.cgroups import Cgroups
 from tests.support.cli import run
@@ -287,3 +288,26 @@ def test_a_partition_that_cannot_be_removed_loses_no_thread_its_old_cpus(host, a
     assert rollback(host).exit_code == 1
     host.quirks[STATE] = obey
     assert (rollback(host).exit_code, changed_since(host, before)) == (0, [])
+
+
+@pytest.mark.parametrize(("cpu", "online"), [(5, "0-4,6-7"), (7, "0-6")], ids=["outside", "inside"])
+def test_a_cpu_that_was_offline_at_the_making_leaves_no_thread_confined(host, apply, cpu, online):
+    host.box.add_task(60, "rcub/0", kernel=True, cpus=online)
+    host.box.add_task(61, "daemon", cpus="0-7")
+    host.box.add_task(62, "pinned", cpus=online)
+    host.write_attribute(f"{CPU}/cpu{cpu}/online", "0")
+    apply(*ALONE)
+    assert standing(host)
+    host.write_attribute(f"{CPU}/cpu{cpu}/online", "1")
+    assert rollback(host).exit_code == 0
+    assert [masks(host)[name] for name in ("rcub/0", "daemon", "pinned")] == ["0-7", "0-7", online]
+
+
+@given(st.frozensets(st.integers(0, 511)))
+def test_the_offline_cpus_come_back_as_written(cpus):
+    assert read_offline(f"# helper=2\n# offline={CpuSet(cpus)}\n# thread 1 7 0-3\n") == cpus
+
+
+@pytest.mark.parametrize("text", ["# helper=2\n# thread 1 7 0-3\n", "# offline=9-1\n"])
+def test_notes_that_name_no_offline_cpus_have_none(text):
+    assert read_offline(text) == CpuSet()
