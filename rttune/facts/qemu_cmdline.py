@@ -143,6 +143,15 @@ class QemuCommand(NamedTuple):
         return (self.each("cpu") or [{}])[-1]
 
     @property
+    def gets_default_vga(self) -> bool:
+        """A PC has one whatever -display says."""
+        board = self.merged("machine").get("type", "pc" if "aarch64" not in self.program else "")
+        own = any("vga" in device.get("driver", "").lower() for device in self.each("device"))
+        return board.startswith(("pc", "q35")) and not (
+            own or self.has("nodefaults") or self.has("vga")
+        )
+
+    @property
     def accelerator(self) -> str:
         """The one that QEMU tries first."""
         if self.has("accel"):

@@ -91,6 +91,8 @@ def trim_usb_and_display(draft: CommandDraft, headless: bool) -> None:
     kept = list(map(_label, needless()))
     if is_on(draft.command.merged("machine").get("usb")):
         kept.append("usb=on")
+    if draft.command.gets_default_vga:
+        kept.append("QEMU's default VGA card")
     if kept:
         remedy = "A device of the guest needs it." if headless else "--headless removes them."
         draft.note(f"{CHECK} will warn of USB or graphics: {some(kept)}.", remedy)

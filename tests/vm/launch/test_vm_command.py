@@ -387,6 +387,14 @@ def test_arithmetic_on_the_size_is_refused(box):
 )
 def test_the_guest_isolates_the_profiles_vcpus(box, listed, before, added, noted):
     site = profile(box, f'[vm]\nrealtime_vcpus = "{listed}"')
-    document = tuned(box, f"-smp 4 -kernel k -append {before}", site, "--rt-cpus=2-3,6-7")
+    document = tuned(box, f"-vga none -smp 4 -kernel k -append {before}", site, "--rt-cpus=2-3,6-7")
     assert added in value(document, "-append")
     assert noted in notes(document) if noted else not notes(document)
+
+
+@pytest.mark.parametrize(
+    ("options", "warned"),
+    [("-nographic", True), ("-vga none", False), ("-nodefaults", False), ("-M microvm", False)],
+)
+def test_the_default_vga_card_is_announced_as_the_audit_will_find_it(box, options, warned):
+    assert ("QEMU's default VGA card" in notes(tuned(box, options))) == warned

@@ -126,19 +126,13 @@ def cpu_model(case: Case, vm: Vm) -> Iterator[str]:
         yield "no pmu=off"
 
 
-def _gets_default_vga(line: QemuCommand) -> bool:
-    """A PC has one whatever -display says."""
-    board = line.merged("machine").get("type", "pc" if "aarch64" not in line.program else "")
-    return board.startswith(("pc", "q35")) and not (line.has("nodefaults") or line.has("vga"))
-
-
 @_without_flaws("vm.devices", "no balloon, USB controller or display")
 def devices(case: Case, vm: Vm) -> Iterator[str]:
     line = command(case.facts, vm.pid)
     drivers = (device.get("driver", "")[:40] for device in line.each("device"))
     needless = list(filter(_NEEDLESS_DEVICE.search, drivers))
     yield from needless
-    if _gets_default_vga(line) and not any(re.search("vga", name, re.I) for name in needless):
+    if line.gets_default_vga:
         yield "QEMU's default VGA card"
     # Nearly every PC guest has a PIT, but most stop it once they have booted.
     where = case.cpus.realtime & vm.vcpus[0].allowed if vm.vcpus else CpuSet()
