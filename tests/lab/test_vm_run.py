@@ -24,7 +24,7 @@ CHECKS = {
 # The lab has two cores, and each vCPU needs one.
 PLAN = "--profile kvm-host --rt-cpus 1,3"
 AUDIT = f"audit {PLAN} --only 'vm.*'"
-RUN = f"/root/.local/bin/rttune vm run {PLAN} /root/plc.sh"
+RUN = f"/root/.local/bin/rttune vm run {PLAN} --headless /root/plc.sh"
 AFTER = "touch /run/plc.ended; sleep infinity"
 PID = "$(cat /run/plc.pid)"
 
@@ -50,14 +50,19 @@ def start(vm, command):
     vm.run(f"systemd-run -u plc-vm --collect -E HOME=/root sh -c '{command}; {AFTER}'")
 
 
+def missed(audit):
+    return with_status(audit, "fail") | with_status(audit, "warn")
+
+
 def test_the_published_way_fails_the_checks(vm):
     start(vm, "sh /root/plc.sh")
     vm.wait_until(f"grep -qs 'CPU 1/KVM' /proc/{PID}/task/*/comm")
     audit = document(vm, AUDIT)
-    missed = with_status(audit, "fail") | with_status(audit, "warn")
-    print(missed)
-    assert set(missed) == CHECKS
-    assert "ram0 is not attached" in missed["vm.memory-backing"]
+    print(missed(audit))
+    # The emulated CPU has no counters, so KVM gives no guest a PMU, with or without pmu=off.
+    assert vm.run("cat /sys/module/kvm/parameters/enable_pmu").stdout == "N\n"
+    assert set(missed(audit)) == CHECKS - {"vm.cpu-model"}
+    assert "ram0 is not attached" in missed(audit)["vm.memory-backing"]
 
 
 def test_the_same_guest_passes_through_vm_run_and_outlives_it(vm):
@@ -65,12 +70,12 @@ def test_the_same_guest_passes_through_vm_run_and_outlives_it(vm):
     assert (refused.returncode, "needs 128 huge pages" in refused.stderr) == (2, True)
     vm.run(f"echo 128 > {POOL}")
     start(vm, RUN)
-    vm.wait_until(
-        f"grep -qs 'Command line:.*threadirqs' {LOG} || test -e /run/plc.ended", timeout=300
-    )
+    # A guest stops its PIT while it boots, and vm.devices warns until then.
+    vm.wait_until(f"grep -qs 'Waiting for root' {LOG} || test -e /run/plc.ended", timeout=300)
+    vm.run(f"grep -q 'Command line:.*threadirqs' {LOG}")
     audit = document(vm, AUDIT)
     print(with_status(audit, "pass"), vm.run("journalctl -o cat -u plc-vm -n 8").stdout)
-    assert set(with_status(audit, "pass")) == CHECKS, with_status(audit, "fail")
+    assert set(with_status(audit, "pass")) == CHECKS, missed(audit)
     second = vm.run(f"{RUN} --skip vm.memory-backing", check=False)
     assert (second.returncode, "in use by qemu-system" in second.stderr) == (2, True)
     vm.run(f"kill -9 $(ps -o ppid= -p {PID})")
