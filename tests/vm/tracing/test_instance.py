@@ -76,8 +76,9 @@ def test_it_goes_when_its_owner_is_killed(tmp_path: Path, number: int) -> None:
     instances = Path(f"{tmp_path}{TRACEFS}/instances")
     instances.mkdir(parents=True)
     script = f"""
-import os
+import os, signal
 from rttune.vm.tracing.instance import TraceInstance, trace_instance
+signal.signal(signal.SIGHUP, signal.SIG_DFL)  # The tests may run under nohup.
 TraceInstance.stop = lambda self: None  # A plain folder has no tracing_on.
 with trace_instance("test", {str(tmp_path)!r}) as instance:
     assert instance.path.is_dir()
