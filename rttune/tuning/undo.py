@@ -52,9 +52,10 @@ def undo_entry(
     try:
         wanted = replace(entry, before=allowed or entry.before)
         undone = _restore(host, wanted, older, force, guard or WorkloadGuard(host))
-        if allowed and undone.result in ("restored", "unchanged"):
-            raise StillNeeded(f"the partition allows it only {entry.setting.shown(allowed)}")
         undone = undone._replace(entry=entry)
+        if allowed and undone.result in ("restored", "unchanged"):
+            reason = f"the partition allows it only {entry.setting.shown(allowed)}"
+            undone = Undone(entry, "kept", reason)
     except Gone:
         undone = Undone(entry, "unchanged")
     except NoEvidence as error:
